@@ -1,0 +1,1 @@
+"""Compile NumPy functions to fused OpenCL kernels."""

@@ -1,0 +1,1 @@
+"""Turns a planned graph into OpenCL C kernels and a launch plan."""

@@ -1,0 +1,1 @@
+"""The typed SSA form that every stage shares."""

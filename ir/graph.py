@@ -1,0 +1,140 @@
+"""Nodes and graphs. Both are immutable: a pass builds a new graph."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusecl.ir.layout import BlockingDesc, plain
+from fusecl.ir.region import Shape
+
+DType = np.dtype[Any]
+
+
+class Source(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """One SSA value. A node with several results has a void dtype, and `result` nodes pick from it."""
+
+    op: str
+    inputs: tuple[Node, ...]
+    attrs: Mapping[str, Any]
+    dtype: DType
+    shape: Shape
+    source: Source | None = None
+    layout: BlockingDesc | None = None
+    """How the value is stored if it gets a buffer. None is C order."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def blocking(self) -> BlockingDesc:
+        return self.layout or plain(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes in storage, unused lanes included."""
+        return (self.layout or self).size * self.dtype.itemsize
+
+    def with_inputs(self, inputs: Iterable[Node]) -> Node:
+        inputs = tuple(inputs)
+        if inputs == self.inputs:
+            return self
+        return Node(self.op, inputs, self.attrs, self.dtype, self.shape, self.source, self.layout)
+
+    def with_attrs(self, **attrs: Any) -> Node:
+        return dataclasses.replace(self, attrs={**self.attrs, **attrs})
+
+    def with_layout(self, layout: BlockingDesc | None) -> Node:
+        layout = None if layout == plain(self.shape) else layout
+        return self if layout == self.layout else dataclasses.replace(self, layout=layout)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A function: `nodes` are in run order, and use only `inputs` and earlier nodes."""
+
+    name: str
+    inputs: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, Node]
+    writes: Mapping[str, int] = field(default_factory=dict)
+    """Outputs that are the final value of an input, which the caller lends: name to input position."""
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """Outputs that are a bool, true if a run-time index was out of range: name to error message."""
+
+    @staticmethod
+    def of(name: str, inputs: Sequence[Node], outputs: Mapping[str, Node]) -> Graph:
+        """The graph of just what `outputs` depend on."""
+        return Graph(name, tuple(inputs), tuple(unseen_ancestors(outputs.values(), set(inputs))), outputs)
+
+    def replace(self, **changes: Any) -> Graph:
+        return dataclasses.replace(self, **changes)
+
+    def pruned(self) -> Graph:
+        """Without the nodes that no output depends on."""
+        live = set(unseen_ancestors(self.outputs.values(), set()))
+        return self.replace(nodes=tuple(node for node in self.nodes if node in live))
+
+    def users(self) -> dict[Node, list[Node]]:
+        """Each node's distinct users, in run order."""
+        users: dict[Node, list[Node]] = {node: [] for node in (*self.inputs, *self.nodes)}
+        for node in self.nodes:
+            for operand in dict.fromkeys(node.inputs):
+                users[operand].append(node)
+        return users
+
+    def rewrite(self, replacement: Callable[[Node, Node], Node]) -> Graph:
+        """Replace each node by `replacement(original, node)`, in order, and prune.
+
+        `node` is `original` with its inputs already replaced. A replacement may be built from new nodes.
+        """
+        replaced = {node: node for node in self.inputs}
+        placed, nodes = set(self.inputs), list[Node]()
+        for original in self.nodes:
+            node = replacement(original, original.with_inputs([replaced[x] for x in original.inputs]))
+            replaced[original] = node
+            nodes += unseen_ancestors([node], placed)
+        outputs = {name: replaced[node] for name, node in self.outputs.items()}
+        return self.replace(nodes=tuple(nodes), outputs=outputs).pruned()
+
+
+def unseen_ancestors(roots: Iterable[Node], seen: set[Node]) -> Iterator[Node]:
+    """`roots` and their ancestors, operands first, leaving out and adding to `seen`. It does not recurse."""
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if missing := [operand for operand in node.inputs if operand not in seen]:
+            stack += reversed(missing)
+        elif stack.pop() not in seen:
+            seen.add(node)
+            yield node
+
+
+def subgraphs(node: Node) -> dict[str, Graph]:
+    """The graphs among a node's attributes."""
+    return {key: value for key, value in node.attrs.items() if isinstance(value, Graph)}

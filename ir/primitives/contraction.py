@@ -1,0 +1,64 @@
+"""Sums of products. Operands share a dtype, or are 8-bit integers, whose sums are int32."""
+
+import numpy as np
+
+from fusecl.ir.errors import ShapeError
+from fusecl.ir.graph import DType, Node
+from fusecl.ir.primitives.elementwise import broadcast_shape
+from fusecl.ir.primitives.registry import Kind, Type, Value, primitive, require
+from fusecl.ir.window import Window
+
+
+def is_byte(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 1
+
+
+def _sum_dtype(left: DType, right: DType) -> DType:
+    if is_byte(left) and is_byte(right):
+        return np.dtype(np.int32)
+    require(left == right and left.kind != "b", "a contraction takes numbers of one dtype")
+    return left
+
+
+def _product(a: Value, b: Value) -> Value:
+    dtype = _sum_dtype(a.dtype, b.dtype)
+    if is_byte(a.dtype):
+        # Exact in float64, and far faster than NumPy's integer loop.
+        return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64).astype(dtype)
+    wide = np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
+    return (a.astype(wide) @ b.astype(wide)).astype(dtype)
+
+
+def _matmul_type(a: Node, b: Node) -> Type:
+    require(a.ndim >= 2 and b.ndim >= 2, "matmul takes matrices")
+    if a.shape[-1] != b.shape[-2]:
+        raise ShapeError(
+            f"matmul of shapes {a.shape} and {b.shape}: the first has {a.shape[-1]} columns, but the "
+            f"second has {b.shape[-2]} rows. They must be equal: is a transpose missing?"
+        )
+    batch = broadcast_shape([a.shape[:-2], b.shape[:-2]])
+    return _sum_dtype(a.dtype, b.dtype), (*batch, a.shape[-2], b.shape[-1])
+
+
+primitive("matmul", Kind.REDUCTION, _matmul_type)(_product)
+
+
+def _conv_type(x: Node, w: Node, *, window: Window, groups: int) -> Type:
+    require(x.ndim == w.ndim > 2 and w.shape[2:] == window.size, "the window is the filter's shape")
+    if x.shape[1] != w.shape[1] * groups or w.shape[0] % groups:
+        raise ShapeError(
+            f"an input of shape {x.shape} and weights of shape {w.shape} do not fit with groups={groups}: "
+            "weights are (out_channels, in_channels / groups, *kernel), and groups divides out_channels"
+        )
+    return _sum_dtype(x.dtype, w.dtype), (x.shape[0], w.shape[0], *window.positions(x.shape[2:]))
+
+
+@primitive("conv", Kind.REDUCTION, _conv_type)
+def _conv(x: Value, w: Value, *, window: Window, groups: int) -> Value:
+    """Cross-correlate `(batch, channel, *spatial)` with `(out, channel / groups, *taps)`, zero padded."""
+    positions = window.positions(x.shape[2:])
+    patches = np.moveaxis(window.slide(x, 0), range(2, x.ndim), range(-len(positions), 0))
+    depth, places = int(np.prod(w.shape[1:])), int(np.prod(positions))
+    columns = patches.reshape(len(x), groups, depth, places)
+    sums = _product(w.reshape(groups, len(w) // groups, depth), columns)
+    return sums.reshape(len(x), len(w), *positions)

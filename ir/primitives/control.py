@@ -1,0 +1,95 @@
+"""Operations that run a subgraph. A subgraph closes over nothing: what it uses is among its inputs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.ir.interpreter import interpret
+from fusecl.ir.primitives.registry import Kind, Type, Value, primitive, require
+
+SEVERAL: Type = (np.dtype("V"), ())
+"""The type of a node with several results."""
+
+
+def _types(nodes: Sequence[Node]) -> list[Type]:
+    return [(node.dtype, node.shape) for node in nodes]
+
+
+def result_nodes(node: Node) -> list[Node]:
+    """The subgraph's outputs, which give the types of the node's results."""
+    return list(next(iter(subgraphs(node).values())).outputs.values())
+
+
+def _run(graph: Graph, *operands: Value) -> list[Value]:
+    return list(interpret(graph, operands).values())
+
+
+def _result_type(node: Node, *, position: int) -> Type:
+    return _types(result_nodes(node))[position]
+
+
+@primitive("result", Kind.OTHER, _result_type)
+def _result(results: list[Value], *, position: int) -> Value:
+    return results[position]
+
+
+def _loop_type(operands: Sequence[Node], parameters: Sequence[Node], body: Graph) -> Type:
+    carried = _types(list(body.outputs.values()))
+    require(_types(operands) == _types(parameters), "a loop's operands fit its body")
+    require(carried == _types(operands)[: len(carried)], "a loop's body keeps the types it carries")
+    return SEVERAL
+
+
+def _repeat_type(*operands: Node, body: Graph, count: int) -> Type:
+    require(_types(body.inputs[:1]) == [(np.dtype(np.int64), ())], "the counter comes first")
+    return _loop_type(operands, body.inputs[1:], body)
+
+
+@primitive("repeat", Kind.CONTROL, _repeat_type)
+def _repeat(*operands: Value, body: Graph, count: int) -> list[Value]:
+    """`carried = body(i, *carried, *rest)` for `i` in `range(count)`. The operands start with `carried`."""
+    carried, rest = list(operands[: len(body.outputs)]), operands[len(body.outputs) :]
+    for counter in range(count):
+        carried = _run(body, np.array(counter, np.int64), *carried, *rest)
+    return carried
+
+
+def _while_type(*operands: Node, body: Graph) -> Type:
+    require(_types(operands[:1]) == [(np.dtype(bool), ())] and body.outputs, "the condition comes first")
+    return _loop_type(operands, body.inputs, body)
+
+
+@primitive("while", Kind.CONTROL, _while_type)
+def _while(*operands: Value, body: Graph) -> list[Value]:
+    """`carried = body(*carried, *rest)` for as long as `carried[0]` is true."""
+    carried, rest = list(operands[: len(body.outputs)]), operands[len(body.outputs) :]
+    while carried[0]:
+        carried = _run(body, *carried, *rest)
+    return carried
+
+
+def _cond_type(condition: Node, *operands: Node, then: Graph, otherwise: Graph) -> Type:
+    require(_types([condition]) == [(np.dtype(bool), ())], "the condition is one bool")
+    require(_types(operands) == _types(then.inputs) == _types(otherwise.inputs), "operands fit both branches")
+    results = [_types(list(branch.outputs.values())) for branch in (then, otherwise)]
+    require(results[0] == results[1], "both branches give the same types")
+    return SEVERAL
+
+
+@primitive("cond", Kind.CONTROL, _cond_type)
+def _cond(condition: Value, *operands: Value, then: Graph, otherwise: Graph) -> list[Value]:
+    return _run(then if condition else otherwise, *operands)
+
+
+def _fused_type(*operands: Node, body: Graph, **_: object) -> Type:
+    require(_types(operands) == _types(body.inputs), "a kernel's operands fit its body")
+    results = _types(list(body.outputs.values()))
+    return results[0] if len(results) == 1 else SEVERAL
+
+
+@primitive("fused", Kind.OTHER, _fused_type)
+def _fused(*operands: Value, body: Graph, **_: object) -> Value | list[Value]:
+    """One kernel. With one output it is that value, and needs no `result` node."""
+    results = _run(body, *operands)
+    return results[0] if len(results) == 1 else results

@@ -1,0 +1,61 @@
+"""Reading and writing at run-time indices, and sorting.
+
+Indices are int64, one operand per axis of the array, and broadcast against each other. An axis that
+is simply kept takes an `iota`. Indices are clamped into the array; reporting them is the tracer's job.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusecl.ir.graph import Node
+from fusecl.ir.primitives.elementwise import broadcast_shape
+from fusecl.ir.primitives.registry import Kind, Type, Value, primitive, require
+
+
+def _gather_type(x: Node, *indices: Node) -> Type:
+    require(len(indices) == x.ndim > 0 and all(i.dtype == np.int64 for i in indices), "one int64 an axis")
+    shape = broadcast_shape(index.shape for index in indices)
+    require(x.size or 0 in shape, "an empty array has no element to index")
+    return x.dtype, shape
+
+
+def _clamped(x: Value, indices: Sequence[Value]) -> tuple[Value, ...]:
+    return tuple(np.clip(index, 0, n - 1) for index, n in zip(indices, x.shape, strict=True))
+
+
+@primitive("gather", Kind.OTHER, _gather_type)
+def _gather(x: Value, *indices: Value) -> Value:
+    return x[_clamped(x, indices)]
+
+
+def _scatter_type(base: Node, value: Node, *indices: Node, combine: str | None, unique: bool) -> Type:
+    _, shape = _gather_type(base, *indices)
+    require((value.dtype, value.shape) == (base.dtype, shape), "a scatter has one value for each index")
+    return base.dtype, base.shape
+
+
+@primitive("scatter", Kind.OTHER, _scatter_type)
+def _scatter(base: Value, value: Value, *indices: Value, combine: str | None, unique: bool) -> Value:
+    """Write each value in C order, or merge it in by the binary primitive `combine`.
+
+    `unique` promises that no element is named twice, so that order does not matter.
+    """
+    result = base.copy()
+    *where, value = (x.ravel() for x in np.broadcast_arrays(*_clamped(base, indices), value))
+    if combine:
+        getattr(np, combine).at(result, tuple(where), value)
+    else:
+        result[tuple(where)] = value
+    return result
+
+
+def _argsort_type(x: Node) -> Type:
+    require(x.ndim and x.dtype.kind != "c", "argsort takes rows of real values")
+    return np.dtype(np.int64), x.shape
+
+
+@primitive("argsort", Kind.OTHER, _argsort_type)
+def _argsort(x: Value) -> Value:
+    """Stable, ascending, along the last axis, with NaN last."""
+    return np.argsort(x, axis=-1, kind="stable")

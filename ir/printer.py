@@ -1,0 +1,94 @@
+"""The text form of a graph. It holds no addresses, so it is the same from run to run."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+
+from fusecl.ir.graph import DType, Graph, Node, subgraphs
+from fusecl.ir.layout import name_of
+from fusecl.ir.primitives.control import SEVERAL, result_nodes
+
+_SHOWN_ELSEWHERE = {"dtype", "shape", "size", "to", "reasons", "anchor"}
+_BARE = {"combine", "window", "position"}
+_DEFAULTS = {"groups": 1}
+_LISTED_ELEMENTS = 6
+
+
+def dtype_text(dtype: DType) -> str:
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{dtype.itemsize * 8}"
+
+
+def layout_text(node: Node) -> str:
+    """The layout's name or, where it has none, each stored axis as `axis:extent`."""
+    blocking = node.blocking
+    name = name_of(blocking)
+    if name != "blocked":
+        return name
+    if node.layout is None:
+        return "plain"
+    return " ".join(f"{axis}:{n}" for axis, n in zip(blocking.order, blocking.block_dims, strict=True))
+
+
+def type_text(node: Node) -> str:
+    if (node.dtype, node.shape) == SEVERAL:
+        return f"({', '.join(map(type_text, result_nodes(node)))})"
+    layout = f"{{{layout_text(node)}}}" if node.layout else ""
+    return f"{dtype_text(node.dtype)}[{','.join(map(str, node.shape))}]{layout}"
+
+
+def quoted(name: str) -> str:
+    """A user's name, in quotes unless it is plainly a name."""
+    return name if re.fullmatch(r"[\w.\[\]<>']+", name) else json.dumps(name, ensure_ascii=False)
+
+
+def is_literal(node: Node) -> bool:
+    """Scalar constants are written where they are used, in dumps and in kernels."""
+    return node.op == "constant" and not node.shape
+
+
+def graph_text(graph: Graph) -> str:
+    names = {node: f"%{quoted(node.attrs['name'])}" for node in graph.inputs}
+    parameters = ", ".join(f"{names[node]}: {type_text(node)}" for node in graph.inputs)
+    lines = [f"graph {quoted(graph.name)}({parameters}) {{", *_body(graph, names, itertools.count()), "}"]
+    return "\n".join(lines) + "\n"
+
+
+def _body(graph: Graph, names: dict[Node, str], numbers: Iterator[int]) -> list[str]:
+    lines = []
+    for node in graph.nodes:
+        if is_literal(node):
+            names[node] = str(node.attrs["value"][()])
+            continue
+        names[node] = f"%{next(numbers)}"
+        comment = f"  # {quoted(node.source.file.rpartition('/')[2])}:{node.source.line}" if node.source else ""
+        head = f"{names[node]}: {type_text(node)} = {_operation(node, names)}"
+        if node.op == "fused":
+            body = node.attrs["body"]
+            inner = {own: names[outer] for own, outer in zip(body.inputs, node.inputs, strict=True)}
+            lines += [f"{head} {{", *_body(body, inner, numbers), "}"]
+            continue
+        lines.append(head + comment)
+        for role, body in subgraphs(node).items():
+            inner = {own: f"%{next(numbers)}" for own in body.inputs}
+            parameters = ", ".join(f"{name}: {type_text(own)}" for own, name in inner.items())
+            lines += [f"{role}({parameters}) {{", *_body(body, inner, numbers), "}"]
+    returned = (names[n] if key.isdigit() else f"{quoted(key)}: {names[n]}" for key, n in graph.outputs.items())
+    return [f"  {line}" for line in (*lines, f"return {', '.join(returned)}".rstrip())]
+
+
+def _operation(node: Node, names: dict[Node, str]) -> str:
+    operands = [names[operand] for operand in node.inputs]
+    words = []
+    for key, value in node.attrs.items():
+        if key == "region":
+            operands[0] += f"[{', '.join(map(str, value.symbolic()))}]"
+        elif key == "value":
+            words += [str(value.tolist())] if value.size <= _LISTED_ELEMENTS else []
+        elif key in _SHOWN_ELSEWHERE or isinstance(value, Graph) or value is None or value is False:
+            continue
+        elif value != _DEFAULTS.get(key):
+            words.append(key if value is True else str(value) if key in _BARE else f"{key}={value}")
+    if node.op == "fused":
+        return " ".join([f"fused({', '.join(operands)})", *words])
+    return " ".join(filter(None, [node.op, ", ".join(operands), *words]))

@@ -1,0 +1,1 @@
+"""Graph to graph rewrites, one a file. `pipeline` lists them in order."""

@@ -1,0 +1,1 @@
+"""Devices, memory and launching: the only package that talks to OpenCL."""
