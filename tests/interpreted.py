@@ -1,0 +1,32 @@
+"""Traces a function and runs the graph on the interpreter: the tracer alone, with no device."""
+
+import numpy as np
+
+from fusecl.ir.interpreter import interpret
+from fusecl.ir.verify import verify
+from fusecl.tracer.array import Form
+from fusecl.tracer.boundary import Parameter, trace_function
+
+
+def traced(function, *args, outputs=None):
+    def parameter(position, value):
+        form = Form.ARRAY if isinstance(value, np.ndarray) else Form.SCALAR
+        form = Form.WEAK if type(value) in (float, complex) else form
+        return Parameter(f"x{position}", np.asarray(value).dtype, np.shape(value), form)
+
+    parameters = [parameter(position, value) for position, value in enumerate(args)]
+    result = trace_function("f", lambda arrays: function(*arrays), parameters, outputs)
+    verify(result.graph)
+    return result
+
+
+def run(function, *args, outputs=None):
+    result = traced(function, *args, outputs=outputs)
+    values = {name: np.array(value) for name, value in interpret(result.graph, args).items()}
+    for name, message in result.graph.checks.items():
+        if values.pop(name):
+            raise IndexError(message)
+    for name, position in result.graph.writes.items():
+        args[position][...] = values[name]
+        values[name] = args[position]
+    return result.assemble(values, args)
