@@ -1,15 +1,41 @@
 """The table from NumPy's functions to their traced forms."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fusecl.ir.errors import UnsupportedError
+from fusecl.tracer.constants import refuse_subclass
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 IMPLEMENTATIONS: dict[object, Callable[..., Any]] = {}
 """By NumPy function, ufunc, or `(ufunc, method name)`."""
+
+_KEEP_SHAPE = "Keep the full shape: np.where(mask, x, fill), x[mask] = value, or a reduction like x[mask].sum()"
+_USE_MASK = "Use the mask itself: x[mask] = value, np.where(mask, a, b), np.count_nonzero or np.argmax(mask)"
+_USE_SORT = "Use np.sort and compare neighbours, or np.bincount with minlength, or np.isin"
+REWRITES: dict[object, str] = {
+    **dict.fromkeys([np.nonzero, np.flatnonzero, np.argwhere], _USE_MASK),
+    **dict.fromkeys([np.compress, np.extract, np.trim_zeros], _KEEP_SHAPE),
+    **dict.fromkeys([np.unique, np.unique_all, np.unique_counts, np.unique_inverse], _USE_SORT),
+    **dict.fromkeys([np.unique_values, np.union1d, np.intersect1d, np.setdiff1d, np.setxor1d], _USE_SORT),
+}
+"""The functions whose result's shape depends on the data, and what to write instead."""
+
+_WRITE_FIRST_ARGUMENT = (np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal)
+_UFUNC_DEFAULTS = {"out": None, "where": True, "casting": "same_kind", "order": "K", "subok": True}
+
+
+class StandIn:
+    """An array-like of the tracer that implementations never see."""
+
+    def operand(self, is_written: bool) -> Any:
+        """The concrete or traced array that an implementation gets in its place."""
+        raise NotImplementedError
 
 
 def implements(*targets: object) -> Callable[[Implementation], Implementation]:
@@ -25,18 +51,103 @@ def implements(*targets: object) -> Callable[[Implementation], Implementation]:
 def name_of(target: Any) -> str:
     if isinstance(target, tuple):
         return f"{name_of(target[0])}.{target[1]}"
-    return f"{getattr(target, '__module__', 'numpy').replace('numpy', 'np', 1)}.{target.__name__}"
+    module = getattr(target, "__module__", "numpy" if hasattr(np, target.__name__) else "")
+    return f"{module.replace('numpy', 'np', 1)}.{target.__name__}".lstrip(".")
+
+
+def data_dependent_shape(what: str, rewrite: str = _KEEP_SHAPE) -> UnsupportedError:
+    return UnsupportedError(
+        f"the shape of {what} depends on the data, but shapes are fixed when compiling. {rewrite}"
+    )
+
+
+@functools.cache
+def numpy_signature(target: Any) -> inspect.Signature | None:
+    try:
+        return None if isinstance(target, np.ufunc | tuple) else inspect.signature(target)
+    except ValueError:
+        return None
+
+
+@functools.cache
+def written_arguments(target: Any) -> frozenset[int | str]:
+    """The positions and keywords of the arguments that `target` changes."""
+    signature = numpy_signature(target)
+    names = list(signature.parameters) if signature else []
+    if target in _WRITE_FIRST_ARGUMENT or (isinstance(target, tuple) and target[1] == "at"):
+        return frozenset([0, *names[:1]])
+    if signature and "out" in names and signature.parameters["out"].kind is not inspect.Parameter.KEYWORD_ONLY:
+        return frozenset(["out", names.index("out")])
+    return frozenset(["out"])
+
+
+def _operand(value: Any, is_written: bool) -> Any:
+    cls = type(value)
+    if cls is tuple or cls is list:
+        return cls(_operand(item, is_written) for item in value)
+    if issubclass(cls, StandIn):
+        return value.operand(is_written)
+    if is_written and issubclass(cls, np.ndarray):
+        raise untraceable_write()
+    refuse_subclass(value)
+    return value
+
+
+def untraceable_write() -> UnsupportedError:
+    return UnsupportedError(
+        "a traced value is written into a plain NumPy array. If that array is global or closed over, pass it "
+        "as an argument. If it is a scratch array, make it with np.array(...) or np.zeros(...) in the function"
+    )
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) and type(value) in (str, int) and value == default)
+
+
+def _without_defaults(
+    target: object, accepted: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """The call without the arguments that only repeat NumPy's defaults and that `accepted` lacks."""
+    signature, defaults = numpy_signature(target), dict(_UFUNC_DEFAULTS)
+    if signature:
+        given = signature.bind(*args, **kwargs).arguments
+        defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
+        names = list(given)[: len(args)]
+        if all(signature.parameters[name].kind is not inspect.Parameter.VAR_POSITIONAL for name in names):
+            required = sum(defaults[name] is inspect.Parameter.empty for name in names)
+            args, kwargs = args[:required], {**{name: given[name] for name in names[required:]}, **kwargs}
+    return args, {
+        name: value
+        for name, value in kwargs.items()
+        if name in accepted.parameters or not _is_default(value, defaults.get(name, inspect.Parameter.empty))
+    }
+
+
+def _mismatch(signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        unknown = [name for name in kwargs if name not in signature.parameters]
+        return f"the argument `{unknown[0]}`. Leave it out" if unknown else f"these arguments: {error}"
+    return None
 
 
 def call(target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     implementation = IMPLEMENTATIONS.get(target)
     if implementation is None:
+        if target in REWRITES:
+            raise data_dependent_shape(f"{name_of(target)}'s result", REWRITES[target])
         raise UnsupportedError(f"{name_of(target)} cannot be compiled. Call it outside the compiled function")
+    written = written_arguments(target)
+    args = [_operand(value, position in written) for position, value in enumerate(args)]
+    kwargs = {name: _operand(value, name in written) for name, value in kwargs.items()}
     try:
         return implementation(*args, **kwargs)
     except TypeError:
-        try:
-            inspect.signature(implementation).bind(*args, **kwargs)
-        except TypeError as mismatch:
-            raise UnsupportedError(f"{name_of(target)} cannot be compiled so: {mismatch}") from None
-        raise
+        accepted = inspect.signature(implementation)
+        if not _mismatch(accepted, args, kwargs):
+            raise
+    args, kwargs = _without_defaults(target, accepted, args, kwargs)
+    if problem := _mismatch(accepted, args, kwargs):
+        raise UnsupportedError(f"{name_of(target)} cannot be compiled with {problem}")
+    return implementation(*args, **kwargs)

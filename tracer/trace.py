@@ -8,10 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any
 
-from fusecl.ir import build
-from fusecl.ir.errors import Error
+import numpy as np
+
+from fusecl.ir import build, errors
+from fusecl.ir.errors import Error, EscapedTracerError, UnsupportedError
 from fusecl.ir.graph import Node, Source, unseen_ancestors
+
+MAX_NODES = 100_000
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 _inside_operation: ContextVar[bool] = ContextVar("inside_operation", default=False)
@@ -22,13 +27,19 @@ class Trace:
 
     def __init__(self, parent: Trace | None = None) -> None:
         self.parent = parent
+        self.root: Trace = parent.root if parent else self
         self.inputs: list[Node] = []
         self.nodes: list[Node] = []
         self.captured: dict[Node, Node] = {}
         """The parent's nodes that are used here, and the input that stands for each."""
-        self.named: dict[str, Node] = {}
+        self.named: dict[str, Any] = {}
+        """The values tagged by `name`."""
         self.checks: list[tuple[Node, str]] = []
         """Bools that are true if a run-time index is out of range, each with its message."""
+        self.ranges: dict[Node, tuple[int, int]] = parent.ranges if parent else {}
+        """The least and greatest value of integer nodes, where that is known."""
+        self.snapshots: dict[object, Node] = {}
+        """The latest constant made from each large concrete array."""
         self._seen: set[Node] = set()
 
     def add_input(self, node: Node) -> Node:
@@ -37,19 +48,51 @@ class Trace:
         return node
 
     def record(self, node: Node) -> Node:
-        self.nodes += unseen_ancestors([node], self._seen)
+        if node not in self._seen:
+            self.nodes += unseen_ancestors([node], self._seen)
+            if len(self.nodes) > MAX_NODES:
+                raise UnsupportedError(
+                    f"the trace has grown past {MAX_NODES:,} operations, because Python loops are unrolled. "
+                    "Write the long loop with fusecl.fori_loop or fusecl.scan, or in whole-array operations"
+                )
         return node
 
-    def reach(self, node: Node, owner: Trace) -> Node | None:
-        """`node` of the trace `owner` as this trace sees it, or None if `owner` does not enclose it."""
+    def reach(self, node: Node, owner: Trace) -> Node:
+        """`node` of the trace `owner` as this trace sees it."""
         if owner is self:
             return node
-        outer = self.parent and self.parent.reach(node, owner)
-        if outer is None:
-            return None
+        if self.parent is None:
+            raise escaped(node)
+        outer = self.parent.reach(node, owner)
         if outer not in self.captured:
             self.captured[outer] = self.add_input(build.parameter("captured", outer.dtype, outer.shape))
+            if outer in self.ranges:
+                self.ranges[self.captured[outer]] = self.ranges[outer]
         return self.captured[outer]
+
+    def arguments_behind(self, node: Node) -> list[str]:
+        """The names of the inputs that `node` depends on."""
+        inputs = [x for x in unseen_ancestors([node], set()) if x.op == "input"]
+        outer = {inner: outer for outer, inner in self.captured.items()}
+        names = []
+        for x in inputs:
+            names += self.parent.arguments_behind(outer[x]) if self.parent and x in outer else [x.attrs["name"]]
+        return list(dict.fromkeys(names))
+
+    def check(self, failed: Node, message: str) -> None:
+        """Make the call raise `IndexError` if any element of `failed` is true."""
+        flag = build.reduce(failed, "bitwise_or", range(failed.ndim))
+        self.checks.append((flag, f"{user_source()}: {message}"))
+
+    def merged_checks(self, limit: int) -> list[tuple[Node, str]]:
+        """At most `limit` flags: one for each message if they are few, or else one for all."""
+        messages = list(dict.fromkeys(message for _, message in self.checks))
+        together = "; or ".join(messages) if len(messages) > limit else None
+        flags: dict[str, Node] = {}
+        for flag, message in self.checks:
+            key = together or message
+            flags[key] = self.record(build.make("bitwise_or", flags[key], flag) if key in flags else flag)
+        return [(flag, message) for message, flag in flags.items()]
 
     @contextmanager
     def activated(self) -> Iterator[None]:
@@ -65,16 +108,72 @@ def current_trace() -> Trace | None:
     return _current.get()
 
 
+def escaped(node: Node) -> EscapedTracerError:
+    origin = f" made at {node.source}" if node.source else ""
+    return EscapedTracerError(
+        f"a traced array{origin} was used outside the compiled function, loop body or thread that it belongs "
+        "to. Return it from there, and do not keep it in a global, an attribute or an outer list"
+    )
+
+
+def active_trace(node: Node) -> Trace:
+    """The trace in progress, which is about to use `node`."""
+    trace = _current.get()
+    if trace is None:
+        raise escaped(node)
+    return trace
+
+
 @functools.cache
-def _is_library(module: str) -> bool:
-    return module.partition(".")[0] in ("fusecl", "numpy", "contextlib")
+def is_library(module: str) -> bool:
+    return module.partition(".")[0] in ("fusecl", "numpy", "scipy", "optree", "contextlib", "copy")
+
+
+def user_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and is_library(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return frame
 
 
 def user_source() -> Source | None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame and _is_library(frame.f_globals.get("__name__", "")):
-        frame = frame.f_back
+    frame = user_frame()
     return Source(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+class IntegerOverflowError(Error, OverflowError):
+    """A Python integer that the array's dtype cannot hold."""
+
+
+_COUNTERPARTS: dict[type, type[Error]] = {
+    np.exceptions.AxisError: errors.AxisError,
+    IndexError: errors.IndexingError,
+    ValueError: errors.ArgumentError,
+    TypeError: errors.DTypeError,
+    OverflowError: IntegerOverflowError,
+}
+
+
+def _as_our_error(error: BaseException) -> Error | None:
+    if isinstance(error, Error):
+        return error
+    if isinstance(error.__cause__, Error):
+        return error.__cause__
+    is_numpy_type_error = isinstance(error, TypeError) and type(error).__module__.startswith("numpy")
+    counterpart = _COUNTERPARTS.get(TypeError if is_numpy_type_error else type(error))
+    return counterpart(str(error)) if counterpart else None
+
+
+def located(error: Error, source: Source | None = None) -> Error:
+    """`error`, with the user's line before its message."""
+    source = source or user_source()
+    if source and not hasattr(error, "source"):
+        error.source = source  # type: ignore[attr-defined]
+        error.args = (f"{source}: {error}",)
+        if isinstance(error, errors.AxisError):
+            # NumPy's class prints its own fields and not `args`.
+            np.exceptions.AxisError.__init__(error, error.args[0])
+    return error
 
 
 @contextmanager
@@ -87,10 +186,10 @@ def operation() -> Iterator[None]:
     try:
         with build.at(source):
             yield
-    except Error as error:
-        if source and not hasattr(error, "source"):
-            error.source = source  # type: ignore[attr-defined]
-            error.args = (f"{source}: {error}",)
-        raise
+    except Exception as error:
+        ours = _as_our_error(error)
+        if ours is None or located(ours, source) is error:
+            raise
+        raise ours.with_traceback(error.__traceback__) from None
     finally:
         _inside_operation.reset(token)

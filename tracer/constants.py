@@ -1,0 +1,69 @@
+"""Concrete values that meet traced ones become constants."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fusecl.ir import build
+from fusecl.ir.errors import DTypeError
+from fusecl.ir.graph import DType, Node
+from fusecl.tracer.trace import current_trace
+
+_LARGE = 256
+"""Elements from which an array is worth sharing between its uses."""
+
+
+def checked_dtype(dtype: DTypeLike) -> DType:
+    """`dtype` in native byte order, if it can be compiled."""
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "biufc" or dtype.char in "gG":
+        raise DTypeError(
+            f"values of dtype {dtype} cannot be compiled; use bool, an integer, float16/32/64 or complex64/128"
+        )
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def refuse_subclass(value: object) -> None:
+    """Refuse the arrays whose operators do not mean what ndarray's do."""
+    cls = type(value)
+    if cls is np.ndarray or not issubclass(cls, np.ndarray):
+        return
+    if issubclass(cls, np.matrix):
+        raise DTypeError("np.matrix cannot be compiled; convert it with np.asarray, and multiply with @")
+    if issubclass(cls, np.ma.MaskedArray):
+        raise DTypeError("a masked array cannot be compiled; pass its .filled() data and its .mask apart")
+    if cls.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+        raise DTypeError(f"{cls.__name__} has arithmetic of its own; convert it with np.asarray")
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that compares equal only where the bits do: NaN equals NaN, and 0.0 is not -0.0."""
+    return array.view((np.uint64, 2) if array.itemsize == 16 else f"u{array.itemsize}")
+
+
+def _is_uniform(array: NDArray[Any]) -> bool:
+    bits = _bits(array)
+    first = bits[(0,) * array.ndim]
+    return bool((bits[(-1,) * array.ndim] == first).all() and (bits == first).all())
+
+
+def snapshot(value: Any, dtype: DTypeLike | None = None) -> Node:
+    """A constant with the present contents of `value`."""
+    refuse_subclass(value)
+    array = np.asarray(value)
+    if dtype is None or array.dtype.kind not in "biufc":
+        # A Python integer beyond 64 bits is an object to NumPy, but it may fit a float.
+        dtype = checked_dtype(dtype if dtype is not None and type(value) is int else array.dtype)
+    dtype, trace = checked_dtype(dtype), current_trace()
+    if array.size < _LARGE or trace is None:
+        return build.constant(np.array(value, dtype, order="C"))
+    distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    if _is_uniform(distinct):
+        return build.full(array.shape, distinct[(0,) * array.ndim].astype(dtype), dtype)
+    key = (distinct.ctypes.data, distinct.shape, distinct.strides, dtype)
+    converted = np.asarray(distinct, dtype)
+    known = trace.snapshots.get(key)
+    if known is None or not np.array_equal(_bits(known.attrs["value"]), _bits(converted)):
+        known = trace.snapshots[key] = build.constant(np.array(converted, order="C"))
+    return build.broadcast(known, array.shape)
