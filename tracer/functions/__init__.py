@@ -1,1 +1,7 @@
-"""NumPy's functions, as short compositions of primitives. Importing a module registers its functions."""
+"""NumPy's functions as short compositions of primitives. Importing a module registers its functions."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

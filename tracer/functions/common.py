@@ -1,0 +1,158 @@
+"""What the traced forms of NumPy's functions share: operands, axes and `out=`."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from fusecl.ir import build
+from fusecl.ir.errors import (
+    ArgumentError,
+    DTypeError,
+    ShapeError,
+)
+from fusecl.ir.graph import DType, Node
+from fusecl.ir.primitives.elementwise import broadcast_shape
+from fusecl.ir.region import Region, Shape
+from fusecl.tracer.array import Form, TracedArray, as_node, assign, view_of, wrap, wrap_result
+from fusecl.tracer.trace import active_trace
+
+Array = Any
+"""A traced array, or anything that NumPy would turn into an array."""
+
+UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+"""NumPy's mark for an argument that was not given."""
+
+
+def stand_in(x: Node | TracedArray) -> Any:
+    """A NumPy array of the same type that takes no memory, for questions to NumPy."""
+    return np.broadcast_to(np.ones((), x.dtype), x.shape)
+
+
+integer = operator.index
+one_axis = normalize_axis_index
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    """One integer or several, as NumPy takes shapes."""
+    return tuple(map(integer, value if np.ndim(value) else [value]))
+
+
+def axis_tuple(axis: Any, ndim: int) -> tuple[int, ...]:
+    """None stands for all axes."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def choice(name: str, value: Any, allowed: Iterable[Any]) -> None:
+    if value not in allowed:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+
+
+def given(value: Any) -> bool:
+    return value is not None and value is not UNSET
+
+
+def flag(value: Any) -> bool:
+    return value is not UNSET and bool(value)
+
+
+def inexact(dtype: DType) -> DType:
+    """The dtype of a mean."""
+    return dtype if dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def working(dtype: DType) -> DType:
+    """What a composition computes in, so that float16 is rounded only once."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def fresh(value: Any, dtype: Any = None) -> Array:
+    """A copy."""
+    return wrap(as_node(value, dtype))
+
+
+def array_of(value: Any, dtype: Any = None) -> Array:
+    """`np.asarray`: a scalar is copied, so that no view can change it."""
+    is_array = isinstance(value, TracedArray) and value._form is Form.ARRAY
+    return value if is_array and (dtype is None or dtype == value.dtype) else fresh(value, dtype)
+
+
+def flat(x: Node) -> Node:
+    return build.reshape(x, (x.size,))
+
+
+def along(value: Any, axis: Any, dtype: Any = None) -> tuple[Node, int]:
+    """An operand and its axis, for the functions that flatten it if `axis` is None."""
+    x = as_node(value, dtype)
+    x = flat(x) if axis is None or not x.ndim else x
+    return x, 0 if axis is None else one_axis(axis, x.ndim)
+
+
+def replaced(values: Sequence[Any], axis: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def positions(shape: Shape, axis: int) -> Array:
+    """The index along `axis`, ready to broadcast against `shape`."""
+    return wrap(build.iota(shape, axis))
+
+
+def sliced(a: Array, axis: int, start: Any, stop: Any = None, step: int = 1) -> Array:
+    """The view `a[start:stop:step]` along `axis`."""
+    picked = range(*slice(start, stop, step).indices(a.shape[axis]))
+    first = replaced((0,) * a.ndim, axis, picked.start if picked else 0)
+    strides = replaced((1,) * a.ndim, axis, step)
+    return view_of(a, Region.box(first, replaced(a.shape, axis, len(picked)), strides))
+
+
+def gather_axis(x: Node, axis: int, index: Node) -> Node:
+    """`x` at `index` along `axis`. `index` has the rank of `x`, and is clamped into the axis."""
+    kept = [build.iota(x.shape, k) for k in range(x.ndim)]
+    return build.make("gather", x, *replaced(kept, axis, index))
+
+
+def stretched(x: Node, shape: Shape) -> Node:
+    """`x` broadcast to exactly `shape`."""
+    if x.shape != shape and broadcast_shape([x.shape, shape]) != shape:
+        raise ShapeError(f"could not broadcast an array of shape {x.shape} into shape {shape}")
+    return build.broadcast(x, shape)
+
+
+def mask_of(where: Any) -> Node:
+    mask = as_node(where)
+    if mask.dtype != bool and isinstance(where, np.ndarray | TracedArray):
+        raise DTypeError(f"where= takes bools, not {mask.dtype}. Compare it first, as in `where != 0`")
+    return build.cast(mask, bool)
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise DTypeError(f"cannot cast from {source} to {target} by the rule {casting!r}. Use astype first")
+
+
+def require_all(holds: Array, message: str) -> None:
+    """Make the compiled call raise unless `holds` is true throughout."""
+    failed = as_node(~array_of(holds))
+    active_trace(failed).check(failed, message)
+
+
+def target_of(out: Any) -> TracedArray:
+    """The array that a function is to write."""
+    if not isinstance(out, TracedArray) or out._form is not Form.ARRAY:
+        raise DTypeError("the output must be an array, not a scalar or a list")
+    return out
+
+
+def deliver(result: Array, out: Any = None, casting: str = "unsafe") -> Array:
+    """Return a node or an array as NumPy does: in `out` if there is one, else as a new array or scalar."""
+    node = result if isinstance(result, Node) else as_node(result)
+    if out is None:
+        return wrap_result(node)
+    target = target_of(out[0] if isinstance(out, tuple) else out)
+    if target.shape != node.shape:
+        raise ShapeError(f"out has shape {target.shape}, but the result has shape {node.shape}")
+    check_cast(node.dtype, target.dtype, casting)
+    assign(target, as_node(wrap(node), target.dtype))
+    return target

@@ -1,0 +1,151 @@
+"""Questions about an array's type, and new arrays made after the pattern of others."""
+
+from typing import Any
+
+import numpy as np
+
+from fusecl.ir.errors import ArgumentError
+from fusecl.tracer.array import as_node, fitted, is_traced, result_type, wrap, wrap_ordered
+from fusecl.tracer.constants import checked_dtype
+from fusecl.tracer.dispatch import implements
+from fusecl.tracer.functions.common import (
+    Array,
+    array_of,
+    choice,
+    fresh,
+    inexact,
+    integer,
+    integers,
+    positions,
+    stand_in,
+)
+from fusecl.tracer.methods import order_for
+
+
+def _register_question(function: Any) -> None:
+    @implements(function)
+    def question(*args: Any, **kwargs: Any) -> Any:
+        def typed(value: Any) -> Any:
+            return stand_in(value) if is_traced(value) else value
+
+        return function(*map(typed, args), **{key: typed(x) for key, x in kwargs.items()})
+
+
+for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type):
+    _register_question(_function)
+for _function in (np.tril_indices_from, np.triu_indices_from, np.diag_indices_from):
+    _register_question(_function)
+implements(np.result_type)(result_type)
+
+
+@implements(np.copy)
+def copy(a: Array, order: Any = "K", subok: bool = False) -> Array:
+    return wrap_ordered(as_node(a), order_for(a, order))
+
+
+@implements(np.astype)
+def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+    choice("device", device, ("cpu", None))
+    return x.astype(dtype, copy=copy)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Array,
+    fill_value: Array,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Array:
+    choice("device", device, ("cpu", None))
+    shape = a.shape if shape is None else integers(shape)
+    if min(shape, default=0) < 0:
+        raise ArgumentError("negative dimensions are not allowed")
+    value = fitted(as_node(fill_value, a.dtype if dtype is None else dtype), shape)
+    return wrap_ordered(value, order_for(a if len(shape) == a.ndim else wrap(value), order))
+
+
+def _register_filled(value: int, *functions: Any) -> None:
+    @implements(*functions)
+    def filled(
+        a: Array,
+        dtype: Any = None,
+        order: Any = "K",
+        subok: bool = True,
+        shape: Any = None,
+        *,
+        device: Any = None,
+    ) -> Array:
+        return full_like(a, value, dtype, order, subok, shape, device=device)
+
+
+_register_filled(0, np.zeros_like, np.empty_like)
+_register_filled(1, np.ones_like)
+
+
+def _steps(start: Array, stop: Array, num: int, endpoint: bool) -> tuple[Array, Array]:
+    """Evenly spaced values along a new first axis, and their spacing."""
+    if integer(num) < 0:
+        raise ArgumentError(f"Number of samples, {num}, must be non-negative")
+    dtype = inexact(result_type(start, stop))
+    start, stop = fresh(start, dtype), fresh(stop, dtype)
+    span, gaps = stop - start, num - bool(endpoint)
+    index = positions((num, *span.shape), 0)
+    step = span / gaps if gaps > 0 else np.nan
+    values = fresh(index, dtype) * (step if gaps > 0 else span) + start
+    return np.where(index == gaps, stop, values) if gaps > 0 and endpoint else values, step
+
+
+def _placed(values: Array, axis: int, dtype: Any) -> Array:
+    return fresh(np.moveaxis(values, 0, axis), None if dtype is None else checked_dtype(dtype))
+
+
+@implements(np.linspace)
+def linspace(
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    choice("device", device, ("cpu", None))
+    values, step = _steps(start, stop, num, endpoint)
+    values = _placed(np.floor(values) if np.issubdtype(dtype, np.integer) else values, axis, dtype)
+    return (values, step) if retstep else values
+
+
+@implements(np.logspace)
+def logspace(
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Array = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    exponents, _ = _steps(start, stop, num, endpoint)
+    exponents = np.expand_dims(exponents, tuple(range(1, np.ndim(base) - exponents.ndim + 2)))
+    return _placed(np.power(base, exponents), axis, dtype)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Array, stop: Array, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Array:
+    wide = np.result_type(
+        array_of(start).dtype, array_of(stop).dtype, np.float64 if dtype is None else dtype, 1.0
+    )
+    start, stop = fresh(start, wide), fresh(stop, wide)
+    sign = np.sign(start)
+    values = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    index = positions(values.shape, 0)
+    values = np.where(index == num - 1, stop, values) if endpoint else values
+    return _placed(np.where(index == 0, start, values), axis, dtype)

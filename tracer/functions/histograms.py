@@ -1,0 +1,117 @@
+"""Counting into a number of bins that is known while tracing."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.tracer.array import as_node, holds_traced, result_type, wrap
+from fusecl.tracer.dispatch import data_dependent_shape, implements
+from fusecl.tracer.functions.common import Array, array_of, fresh, inexact, integer, require_all, working
+
+
+def _totals(index: Array, values: Array, length: int) -> Array:
+    """The sum of `values` in each bin. The IR clamps `index`."""
+    addends = build.broadcast(as_node(values, working(values.dtype)), index.shape)
+    zeros = build.full((length,), 0, addends.dtype)
+    return wrap(build.make("scatter", zeros, addends, as_node(index, np.int64), combine="add", unique=False))
+
+
+@implements(np.bincount)
+def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
+    index, length = array_of(x), integer(minlength)
+    if index.dtype.kind not in "biu":
+        raise DTypeError(f"np.bincount counts integers, not {index.dtype}. Use .astype(int)")
+    if index.ndim != 1 or (weights is not None and np.shape(weights) != index.shape):
+        raise ShapeError("np.bincount takes a vector, and weights of the same length")
+    if length < 0:
+        raise ArgumentError("'minlength' must not be negative")
+    if not holds_traced(x):
+        length = np.bincount(x, minlength=length).size
+    elif length:
+        message = f"np.bincount needs values from 0 to minlength - 1 = {length - 1}. Raise minlength"
+        require_all((index >= 0) & (index < length), message)
+    elif index.size:
+        raise data_dependent_shape("np.bincount's result", "Pass a minlength that exceeds every value")
+    return _totals(index, fresh(1) if weights is None else fresh(weights, np.float64), length)
+
+
+def _edges(values: Array, bins: Any, limits: Any, in_dtype_of_values: bool) -> Array:
+    if isinstance(bins, str):
+        raise data_dependent_shape(f"a histogram with bins={bins!r}", "Pass a number of bins, or their edges")
+    if np.ndim(bins):
+        return fresh(bins if holds_traced(bins) else np.histogram_bin_edges([], bins))
+    if integer(bins) < 1:
+        raise ArgumentError("`bins` must be positive, when an integer")
+    if limits is None:
+        limits = (np.min(values), np.max(values)) if values.size else (0, 1)
+    if not holds_traced(limits):
+        example = np.empty(0, values.dtype if in_dtype_of_values else inexact(result_type(*limits)))
+        return fresh(np.histogram_bin_edges(example, bins, limits))
+    low, high = limits
+    require_all(np.isfinite(fresh(low)) & np.isfinite(high), "the range of a histogram is not finite")
+    dtype = inexact(result_type(low, high, values)) if in_dtype_of_values else None
+    margin = (low == high) * fresh(0.5, inexact(result_type(low, high)))
+    return fresh(np.linspace(low - margin, high + margin, bins + 1), dtype)
+
+
+def _counts(samples: list[Array], edges: list[Array], weights: Array) -> Array:
+    """Bins include their left edge, and the last its right one too."""
+    index, inside, shape = fresh(0), fresh(True), tuple(bounds.size - 1 for bounds in edges)
+    for values, bounds, n in zip(samples, edges, shape, strict=True):
+        index = index * n + np.searchsorted(bounds[1:-1], values, "right")
+        inside = inside & (values >= bounds[0]) & (values <= bounds[-1])
+    totals = _totals(index, np.where(inside, weights, 0), math.prod(shape))
+    return fresh(np.reshape(totals, shape), weights.dtype)
+
+
+def _weights(weights: Array, shape: tuple[int, ...]) -> Array:
+    if weights is not None and np.shape(weights) != shape:
+        raise ShapeError(f"weights of shape {np.shape(weights)} do not fit samples of shape {shape}")
+    return fresh(1) if weights is None else np.ravel(array_of(weights))
+
+
+@implements(np.histogram_bin_edges)
+def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Array = None) -> Array:
+    _weights(weights, np.shape(a))
+    return _edges(array_of(a), bins, range, True)
+
+
+@implements(np.histogram)
+def histogram(
+    a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
+) -> tuple[Array, Array]:
+    a = array_of(a)
+    edges = _edges(a, bins, range, True)
+    counts = _counts([np.ravel(a)], [edges], _weights(weights, a.shape))
+    return counts / fresh(np.diff(edges), np.float64) / np.sum(counts) if density else counts, edges
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
+) -> tuple[Array, list[Array]]:
+    rows = array_of(sample)
+    columns = list(np.atleast_2d(rows if isinstance(sample, list | tuple) else np.transpose(rows)))
+    bins = [bins] * len(columns) if np.isscalar(bins) else bins
+    limits = [None] * len(columns) if range is None else range
+    if not len(bins) == len(limits) == len(columns):
+        raise ShapeError(f"bins and range need one entry for each of the {len(columns)} dimensions")
+    edges = [_edges(*entry, False) for entry in zip(columns, bins, limits, strict=True)]
+    counts = fresh(_counts(columns, edges, _weights(weights, columns[0].shape)), np.float64)
+    if density:
+        counts = counts / np.sum(counts)
+        for widths in np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True):
+            counts = counts / widths
+    return counts, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Array, y: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
+) -> tuple[Array, ...]:
+    bins = bins if np.isscalar(bins) or len(bins) == 2 else [bins, bins]
+    counts, edges = histogramdd([x, y], bins, range, density, weights)
+    return counts, *edges

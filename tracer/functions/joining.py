@@ -1,0 +1,202 @@
+"""Functions that put arrays together, or copy one several times."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.ir.graph import Node
+from fusecl.tracer.array import as_node, is_weak, result_type, wrap
+from fusecl.tracer.constants import checked_dtype
+from fusecl.tracer.dispatch import implements
+from fusecl.tracer.functions.common import (
+    Array,
+    along,
+    array_of,
+    check_cast,
+    deliver,
+    flat,
+    fresh,
+    gather_axis,
+    integers,
+    one_axis,
+    positions,
+    replaced,
+    sliced,
+    target_of,
+)
+
+
+@implements(np.concatenate)
+def concatenate(
+    arrays: Sequence[Array],
+    /,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Array:
+    if out is not None and dtype is not None:
+        raise DTypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided")
+    operands = list(arrays)
+    if not operands:
+        raise ArgumentError("need at least one array to concatenate")
+    dtype = dtype if out is None else target_of(out).dtype
+    dtype = result_type(*operands) if dtype is None else checked_dtype(dtype)
+    for a in operands:
+        check_cast(result_type(a, dtype) if is_weak(a) else result_type(a), dtype, casting)
+    pieces = [as_node(a, dtype) for a in operands]
+    if axis is None:
+        pieces, axis = list(map(flat, pieces)), 0
+    if not pieces[0].ndim:
+        raise ShapeError("zero-dimensional arrays cannot be concatenated. Use np.stack")
+    axis = one_axis(axis, pieces[0].ndim)
+    if len({(x.ndim, replaced(x.shape, axis, 0)) for x in pieces}) > 1:
+        shapes = " ".join(str(shape) for shape in dict.fromkeys(x.shape for x in pieces))
+        raise ShapeError(f"cannot concatenate shapes {shapes}: all but axis {axis} must match exactly")
+    return deliver(build.concatenate(pieces, axis), out)
+
+
+@implements(np.stack)
+def stack(
+    arrays: Sequence[Array], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Array:
+    pieces = [array_of(a) for a in arrays]
+    if len(shapes := dict.fromkeys(a.shape for a in pieces)) > 1:
+        raise ShapeError(f"all input arrays must have the same shape, not {' '.join(map(str, shapes))}")
+    return concatenate([np.expand_dims(a, axis) for a in pieces], axis, out, dtype=dtype, casting=casting)
+
+
+@implements(np.vstack)
+def vstack(tup: Sequence[Array], *, dtype: Any = None, casting: str = "same_kind") -> Array:
+    return concatenate([np.atleast_2d(array_of(a)) for a in tup], 0, dtype=dtype, casting=casting)
+
+
+@implements(np.hstack)
+def hstack(tup: Sequence[Array], *, dtype: Any = None, casting: str = "same_kind") -> Array:
+    pieces = [np.atleast_1d(array_of(a)) for a in tup]
+    return concatenate(pieces, int(any(a.ndim > 1 for a in pieces[:1])), dtype=dtype, casting=casting)
+
+
+@implements(np.dstack)
+def dstack(tup: Sequence[Array]) -> Array:
+    return concatenate([np.atleast_3d(array_of(a)) for a in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Sequence[Array]) -> Array:
+    return concatenate([a if a.ndim > 1 else np.reshape(a, (a.size, 1)) for a in map(array_of, tup)], 1)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Array:
+    def measure(item: Any) -> tuple[int, int]:
+        """The depth of the lists, and the highest rank in them."""
+        if isinstance(item, tuple):
+            raise DTypeError("np.block arranges arrays by lists, not tuples")
+        if not isinstance(item, list):
+            return 0, np.ndim(item)
+        inner = list(map(measure, item))
+        if len({depth for depth, _ in inner}) != 1:
+            raise ArgumentError("the lists of np.block must be equally deep, and not empty")
+        return inner[0][0] + 1, max(rank for _, rank in inner)
+
+    def join(item: Any, depth: int) -> Array:
+        if depth:
+            return concatenate([join(inner, depth - 1) for inner in item], -depth)
+        return np.expand_dims(fresh(item), tuple(range(max(measures) - np.ndim(item))))
+
+    measures = measure(arrays)
+    return join(arrays, measures[0])
+
+
+@implements(np.append)
+def append(arr: Array, values: Array, axis: Any = None) -> Array:
+    return concatenate([array_of(arr), array_of(values)], axis)
+
+
+def _picked(x: Node, axis: int, index: Any) -> Array:
+    """`x` at positions along `axis` that are known now. A few runs of them are copied as slices."""
+    runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1) if index.size else []
+    if len(runs) > 8:
+        shape = replaced((1,) * x.ndim, axis, index.size)
+        return wrap(gather_axis(x, axis, build.constant(index.reshape(shape), np.int64)))
+    pieces = [build.slice_axis(x, axis, int(run[0]), run.size) for run in runs]
+    return wrap(build.concatenate(pieces or [build.slice_axis(x, axis, 0, 0)], axis))
+
+
+@implements(np.delete)
+def delete(arr: Array, obj: Any, axis: Any = None) -> Array:
+    x, axis = along(arr, axis)
+    return _picked(x, axis, np.delete(np.arange(x.shape[axis]), _static_key(obj)))
+
+
+def _static_key(obj: Any) -> Any:
+    return obj if isinstance(obj, slice | list | tuple) else np.asarray(obj)
+
+
+@implements(np.insert)
+def insert(arr: Array, obj: Any, values: Array, axis: Any = None) -> Array:
+    x, axis = along(arr, axis)
+    obj, length = _static_key(obj), x.shape[axis]
+    count = np.insert(np.arange(length), obj, 0).size - length
+    new = fresh(values, x.dtype)
+    if count == 1:
+        new = np.expand_dims(new, tuple(range(x.ndim - new.ndim)))
+        new = np.moveaxis(new, 0, axis) if not isinstance(obj, slice) and not np.ndim(obj) else new
+        count = new.shape[axis]
+    new = np.broadcast_to(new, replaced(x.shape, axis, count))
+    order = np.insert(np.arange(length), obj, np.arange(length, length + count))
+    return _picked(build.concatenate([x, as_node(new)], axis), axis, order)
+
+
+@implements(np.roll)
+def roll(a: Array, shift: Any, axis: Any = None) -> Array:
+    if axis is None:
+        return np.reshape(roll(wrap(flat(as_node(a))), shift, 0), a.shape)
+    result = fresh(a)
+    for distance, k in np.broadcast(np.asarray(shift), axis):
+        k = one_axis(k, a.ndim)
+        if cut := -int(distance) % max(a.shape[k], 1):
+            result = concatenate([sliced(result, k, cut), sliced(result, k, 0, cut)], k)
+    return result
+
+
+def _repeated(x: Node, outer: Sequence[int], inner: Sequence[int]) -> Array:
+    """Along each axis, `outer` copies of the whole in which each element stands `inner` times."""
+    counts = list(zip(outer, x.shape, inner, strict=True))
+    if min((*outer, *inner), default=0) < 0:
+        raise ArgumentError("negative dimensions are not allowed")
+    spread = build.reshape(x, tuple(n for length in x.shape for n in (1, length, 1)))
+    copies = build.broadcast(spread, tuple(n for triple in counts for n in triple))
+    return wrap(build.reshape(copies, tuple(map(math.prod, counts))))
+
+
+@implements(np.tile)
+def tile(A: Array, reps: Any) -> Array:
+    x, counts = as_node(A), integers(reps)
+    x = build.reshape(x, (1,) * (len(counts) - x.ndim) + x.shape)
+    return _repeated(x, (1,) * (x.ndim - len(counts)) + counts, (1,) * x.ndim)
+
+
+@implements(np.repeat)
+def repeat(a: Array, repeats: Any, axis: Any = None) -> Array:
+    (x, axis), counts = along(a, axis), np.asarray(repeats)
+    if counts.size == 1:
+        return _repeated(x, (1,) * x.ndim, replaced((1,) * x.ndim, axis, int(counts.item())))
+    return _picked(x, axis, np.repeat(np.arange(x.shape[axis]), counts))
+
+
+@implements(np.resize)
+def resize(a: Array, new_shape: Any) -> Array:
+    x, shape = flat(as_node(a)), integers(new_shape)
+    if min(shape, default=0) < 0:
+        raise ArgumentError("all elements of `new_shape` must be non-negative")
+    if not x.size:
+        return wrap(build.full(shape, 0, x.dtype))
+    index = as_node(positions((math.prod(shape),), 0) % x.size)
+    return wrap(build.reshape(gather_axis(x, 0, index), shape))

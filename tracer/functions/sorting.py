@@ -1,0 +1,123 @@
+"""Sorting, and searching in sorted arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.errors import DTypeError, ShapeError
+from fusecl.tracer.array import as_node, result_type, wrap
+from fusecl.tracer.dispatch import implements
+from fusecl.tracer.functions.common import (
+    Array,
+    along,
+    array_of,
+    choice,
+    deliver,
+    fresh,
+    gather_axis,
+    one_axis,
+)
+
+
+def reordered(a: Array, order: Array, axis: int) -> Array:
+    """`np.take_along_axis` for indices that cannot be out of range."""
+    return wrap(gather_axis(as_node(a), axis % a.ndim, as_node(order)))
+
+
+def _order(a: Array, axis: int) -> Array:
+    if a.dtype.kind == "c":
+        real, imag = np.real(a), np.imag(a)
+        return lexsort([imag, real, fresh(np.isnan(real), np.int8) * 2 + np.isnan(imag)], axis)
+    rows = as_node(np.moveaxis(a, axis, -1))
+    return fresh(np.moveaxis(wrap(build.make("argsort", rows)), -1, axis))
+
+
+@implements(np.argsort)
+def argsort(a: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    np.sort([], kind=kind, stable=stable)
+    x, axis = along(a, axis)
+    return _order(wrap(x), axis)
+
+
+@implements(np.sort)
+def sort(a: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    a, axis = (np.ravel(a), 0) if axis is None else (a, one_axis(axis, a.ndim))
+    return reordered(a, argsort(a, axis, kind, stable=stable), axis)
+
+
+def _register_partition(function: Any, in_full: Any) -> None:
+    @implements(function)
+    def partition(a: Array, kth: Any, axis: Any = -1, kind: str = "introselect") -> Array:
+        x, k = along(a, axis)
+        np.partition(np.broadcast_to(False, x.shape[k]), np.asarray(kth), kind=kind)
+        return in_full(a, axis)
+
+
+_register_partition(np.partition, sort)
+_register_partition(np.argpartition, argsort)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    columns = [array_of(key) for key in keys]
+    if not columns:
+        raise DTypeError("need sequence of keys with len > 0 in lexsort")
+    if len({key.shape for key in columns}) > 1:
+        raise ShapeError("all keys need to be the same shape")
+    order = _order(columns[0], axis)
+    for key in columns[1:]:
+        order = reordered(order, _order(reordered(key, order, axis), axis), axis)
+    return order
+
+
+def _sorts_before(a: Array, b: Array) -> Array:
+    return (a < b) | np.isnan(b) & ~np.isnan(a) if a.dtype.kind in "fc" else a < b
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
+    choice("side", side, ("left", "right"))
+    dtype = result_type(array_of(a), array_of(v))
+    table, v = fresh(a, dtype), fresh(v, dtype)
+    if table.ndim != 1:
+        raise ShapeError(f"np.searchsorted searches a vector, not shape {table.shape}")
+    table = table if sorter is None else np.take(table, sorter)
+    passed = np.zeros_like(v, np.int64)
+    for bit in reversed(range(table.size.bit_length())):
+        further = passed + (1 << bit)
+        probe = np.take(table, further - 1, mode="clip")
+        is_past = _sorts_before(probe, v) if side == "left" else ~_sorts_before(v, probe)
+        passed = np.where(is_past & (further <= table.size), further, passed)
+    return deliver(passed)
+
+
+@implements(np.digitize)
+def digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    bins, side = array_of(bins), "left" if right else "right"
+    if bins.size < 2 or bins.ndim != 1:
+        return searchsorted(bins, x, side)
+    if (edges := as_node(bins)).op == "constant":
+        np.digitize(0, edges.attrs["value"])
+    descends = bins[0] > bins[-1]
+    found = searchsorted(np.where(descends, np.flip(bins), bins), x, side)
+    return deliver(np.where(descends, bins.size - found, found))
+
+
+@implements(np.isin)
+def isin(
+    element: Array,
+    test_elements: Array,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Array:
+    choice("kind", kind, (None, "sort", "table"))
+    element, table = array_of(element), np.ravel(array_of(test_elements))
+    if table.size > 32:
+        table = sort(table)
+        found = np.take(table, searchsorted(table, element), mode="clip") == element
+    else:
+        found = np.any(np.expand_dims(element, -1) == table, -1)
+    return fresh(~found if invert else found)
