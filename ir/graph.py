@@ -39,6 +39,8 @@ class Node:
     source: Source | None = None
     layout: BlockingDesc | None = None
     """How the value is stored if it gets a buffer. None is C order."""
+    slot: int | None = None
+    """Which buffer holds the value, once memory is planned."""
 
     @property
     def ndim(self) -> int:
@@ -61,7 +63,7 @@ class Node:
         inputs = tuple(inputs)
         if inputs == self.inputs:
             return self
-        return Node(self.op, inputs, self.attrs, self.dtype, self.shape, self.source, self.layout)
+        return Node(self.op, inputs, self.attrs, self.dtype, self.shape, self.source, self.layout, self.slot)
 
     def with_attrs(self, **attrs: Any) -> Node:
         return dataclasses.replace(self, attrs={**self.attrs, **attrs})
@@ -69,6 +71,9 @@ class Node:
     def with_layout(self, layout: BlockingDesc | None) -> Node:
         layout = None if layout == plain(self.shape) else layout
         return self if layout == self.layout else dataclasses.replace(self, layout=layout)
+
+    def with_slot(self, slot: int | None) -> Node:
+        return Node(self.op, self.inputs, self.attrs, self.dtype, self.shape, self.source, self.layout, slot)
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
@@ -135,6 +140,19 @@ def unseen_ancestors(roots: Iterable[Node], seen: set[Node]) -> Iterator[Node]:
             yield node
 
 
+def is_literal(node: Node) -> bool:
+    """Scalar constants are written where they are used, in dumps and in kernels."""
+    return node.op == "constant" and not node.shape
+
+
 def subgraphs(node: Node) -> dict[str, Graph]:
     """The graphs among a node's attributes."""
     return {key: value for key, value in node.attrs.items() if isinstance(value, Graph)}
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """Inputs and nodes, those of subgraphs too."""
+    for node in (*graph.inputs, *graph.nodes):
+        yield node
+        for body in subgraphs(node).values():
+            yield from all_nodes(body)

@@ -5,11 +5,11 @@ import json
 import re
 from collections.abc import Iterator
 
-from fusecl.ir.graph import DType, Graph, Node, subgraphs
+from fusecl.ir.graph import DType, Graph, Node, is_literal, subgraphs
 from fusecl.ir.layout import name_of
 from fusecl.ir.primitives.control import SEVERAL, result_nodes
 
-_SHOWN_ELSEWHERE = {"dtype", "shape", "size", "to", "reasons", "anchor"}
+_SHOWN_ELSEWHERE = {"dtype", "shape", "size", "to", "reasons", "anchor", "overwritable"}
 _BARE = {"combine", "window", "position"}
 _DEFAULTS = {"groups": 1}
 _LISTED_ELEMENTS = 6
@@ -42,11 +42,6 @@ def quoted(name: str) -> str:
     return name if re.fullmatch(r"[\w.\[\]<>']+", name) else json.dumps(name, ensure_ascii=False)
 
 
-def is_literal(node: Node) -> bool:
-    """Scalar constants are written where they are used, in dumps and in kernels."""
-    return node.op == "constant" and not node.shape
-
-
 def graph_text(graph: Graph) -> str:
     names = {node: f"%{quoted(node.attrs['name'])}" for node in graph.inputs}
     parameters = ", ".join(f"{names[node]}: {type_text(node)}" for node in graph.inputs)
@@ -61,8 +56,9 @@ def _body(graph: Graph, names: dict[Node, str], numbers: Iterator[int]) -> list[
             names[node] = str(node.attrs["value"][()])
             continue
         names[node] = f"%{next(numbers)}"
-        comment = f"  # {quoted(node.source.file.rpartition('/')[2])}:{node.source.line}" if node.source else ""
-        head = f"{names[node]}: {type_text(node)} = {_operation(node, names)}"
+        comment = f"  # {json.dumps(str(node.source), ensure_ascii=False)[1:-1]}" if node.source else ""
+        slot = "" if node.slot is None else f" @{node.slot}"
+        head = f"{names[node]}: {type_text(node)}{slot} = {_operation(node, names)}"
         if node.op == "fused":
             body = node.attrs["body"]
             inner = {own: names[outer] for own, outer in zip(body.inputs, node.inputs, strict=True)}
@@ -82,7 +78,7 @@ def _operation(node: Node, names: dict[Node, str]) -> str:
     words = []
     for key, value in node.attrs.items():
         if key == "region":
-            operands[0] += f"[{', '.join(map(str, value.symbolic()))}]"
+            operands[0] += f"[{', '.join(map(str, value.symbolic()))}]" if value.start else ""
         elif key == "value":
             words += [str(value.tolist())] if value.size <= _LISTED_ELEMENTS else []
         elif key in _SHOWN_ELSEWHERE or isinstance(value, Graph) or value is None or value is False:

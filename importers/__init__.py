@@ -1,0 +1,1 @@
+"""Model files as ordinary traceable functions."""

@@ -1,0 +1,1 @@
+"""ONNX operators, written in NumPy and `fusecl.nn`."""

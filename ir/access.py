@@ -1,0 +1,68 @@
+"""Which elements of its operands a node reads for one element of its result.
+
+Fusion, loop planning and code generation all follow indices through the graph with these.
+"""
+
+from collections.abc import Sequence
+
+from fusecl.ir.graph import Node
+from fusecl.ir.index import ZERO, Expr, Index, flatten, unflatten
+from fusecl.ir.region import Shape
+
+Read = tuple[Node, Index]
+Bound = tuple[Expr, int]
+"""The condition `0 <= expr < limit`."""
+
+
+def broadcast_index(shape: Shape, index: Index) -> Index:
+    """The index into an operand of `shape` that broadcasts to `index`."""
+    index = index[len(index) - len(shape) :]
+    return tuple(ZERO if n == 1 else i for n, i in zip(shape, index, strict=True)) if 1 in shape else index
+
+
+def reads(node: Node, index: Index) -> list[Read]:
+    """For a view, an update or an elementwise node; for a gather or a scatter, the index operands."""
+    if node.op == "view":
+        return [(node.inputs[0], node.attrs["region"].locate(index))]
+    if node.op == "reshape":
+        return [(node.inputs[0], unflatten(flatten(index, node.shape), node.inputs[0].shape))]
+    if node.op == "update":
+        base, value = node.inputs
+        return [(base, index), (value, node.attrs["region"].invert(index)[0])]
+    first = {"gather": 1, "scatter": 2}.get(node.op, 0)
+    return [(operand, broadcast_index(operand.shape, index)) for operand in node.inputs[first:]]
+
+
+def reduced_shape(node: Node) -> Shape:
+    """The loops that a `reduce` or a `pool` runs for each element."""
+    if node.op == "pool":
+        return node.attrs["window"].size
+    return tuple(node.inputs[0].shape[axis] for axis in node.attrs["axes"])
+
+
+def term(node: Node, index: Index, inner: Sequence[Expr]) -> tuple[Read, list[Bound]]:
+    """What a `reduce` or a `pool` reads at `inner` in its loops, and when that counts."""
+    (x,) = node.inputs
+    if node.op == "pool":
+        place = node.attrs["window"].locate(index[2:], inner)
+        return (x, (*index[:2], *place)), undecided(list(zip(place, x.shape[2:], strict=True)))
+    kept, looped = iter(index), iter(inner)
+    return (x, tuple(next(looped if axis in node.attrs["axes"] else kept) for axis in range(x.ndim))), []
+
+
+def undecided(bounds: Sequence[Bound]) -> list[Bound]:
+    """Without the bounds that always hold."""
+    return [(expr, limit) for expr, limit in bounds if expr.low < 0 or expr.high >= limit]
+
+
+def never_holds(bounds: Sequence[Bound]) -> bool:
+    return any(expr.high < 0 or expr.low >= limit for expr, limit in bounds)
+
+
+def as_index(node: Node, index: Index) -> Expr | None:
+    """The value of `node` at `index`, if it is an iota or an int64 scalar constant behind views."""
+    while node.op in ("view", "reshape"):
+        ((node, index),) = reads(node, index)
+    if node.op == "constant" and not node.shape:
+        return ZERO + int(node.attrs["value"])
+    return index[0] if node.op == "iota" else None

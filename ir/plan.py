@@ -1,0 +1,77 @@
+"""What the code generator hands to the runtime: kernels, and the order to launch them in.
+
+Buffers and run-time scalars are numbered, and each number is called a slot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusecl.ir.layout import TensorDesc
+
+
+@dataclass(eq=False)
+class Launch:
+    kernel: str
+    arguments: tuple[int | np.generic, ...]
+    """An int is a slot, and a NumPy scalar is passed as it is."""
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+    operations: tuple[str, ...]
+    flops: int
+    traffic: int
+    """Bytes read and written, counting each element once."""
+
+
+@dataclass(eq=False)
+class Repeat:
+    count: int
+    counter: int
+    steps: Sequence[Step]
+
+
+@dataclass(eq=False)
+class While:
+    condition: int
+    steps: Sequence[Step]
+
+
+@dataclass(eq=False)
+class Branch:
+    condition: int
+    steps: Sequence[Step]
+    otherwise: Sequence[Step]
+
+
+Step: TypeAlias = Launch | Repeat | While | Branch
+
+
+def launches(steps: Sequence[Step]) -> Iterator[Launch]:
+    for step in steps:
+        if isinstance(step, Launch):
+            yield step
+        else:
+            yield from launches([*step.steps, *(step.otherwise if isinstance(step, Branch) else ())])
+
+
+@dataclass(frozen=True)
+class Plan:
+    prelude: str
+    """The pragmas and helper functions that the kernels share."""
+    kernels: Mapping[str, str]
+    steps: Sequence[Step]
+    inputs: Sequence[int]
+    outputs: Mapping[str, tuple[int, TensorDesc]]
+    constants: Mapping[int, NDArray[Any]]
+    """Already in storage order."""
+    sizes: Mapping[int, int]
+    """Bytes of every slot that is a buffer. The others are scalars."""
+
+    @property
+    def source(self) -> str:
+        return "\n".join([self.prelude, *self.kernels.values()])

@@ -1,0 +1,39 @@
+"""What the passes and the code generator know about a device."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fusecl.ir.graph import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Literal["cpu", "gpu"]
+    vector_bytes: int = 16
+    """A CPU's register width, or a GPU's widest load."""
+    compute_units: int = 1
+    local_memory: int = 32 * 1024
+    max_work_group: int = 256
+    max_parameter_bytes: int = 1024
+    features: frozenset[str] = frozenset({"fp64"})
+    """`fp64`, and how to reach an 8-bit dot product: `vnni_asm`, `vnni_intrinsic` or `dp4a`."""
+    compute_capability: int = 0
+    """NVIDIA's, as in `sm_90`. It is 0 elsewhere."""
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.kind == "cpu"
+
+    def lanes(self, dtype: DType) -> int:
+        """How many sums of `dtype` a vector holds. Narrow values are summed in 32 bits."""
+        return min(16, self.vector_bytes // max(dtype.itemsize, 4))
+
+    @property
+    def accumulators(self) -> int:
+        """The vector registers that a CPU tile may fill: AVX-512 has 32 in all, the others at least 16."""
+        return 28 if self.vector_bytes >= 64 else 12
+
+    @property
+    def busy_items(self) -> int:
+        """How many independent pieces of work keep the whole device busy."""
+        return self.compute_units * (4 if self.is_cpu else 1024)

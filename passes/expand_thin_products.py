@@ -1,0 +1,25 @@
+from fusecl.ir import build
+from fusecl.ir.graph import Graph, Node
+
+_SMALLEST_TILE = 16
+
+
+def expand_thin_products(graph: Graph) -> Graph:
+    """Write a matmul that would leave its tiles nearly empty as a product and a sum, which fuse freely."""
+
+    def expand(_: Node, node: Node) -> Node:
+        if node.op != "matmul":
+            return node
+        (a, b), (rows, columns) = node.inputs, node.shape[-2:]
+        # One row against constant weights is better off with the weights packed.
+        one_row = node.size == columns and b.op != "constant"
+        if not (one_row or 1 in (columns, a.shape[-1]) or rows * columns <= _SMALLEST_TILE):
+            return node
+        with build.at(node.source):
+            wide = "float32" if node.dtype == "float16" else node.dtype
+            left = build.cast(build.reshape(a, (*a.shape, 1)), wide)
+            right = build.cast(build.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:])), wide)
+            terms = build.make("multiply", left, right)
+            return build.cast(build.reduce(terms, "add", [terms.ndim - 2]), node.dtype)
+
+    return graph.rewrite(expand)

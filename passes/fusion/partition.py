@@ -1,0 +1,193 @@
+"""Walks the graph backwards, and puts each node into its users' kernels or gives it a buffer."""
+
+from collections import defaultdict
+
+from fusecl.ir import access
+from fusecl.ir.graph import Graph, Node, is_literal
+from fusecl.ir.index import Index
+from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.target import Target
+from fusecl.passes.fusion.forecast import TEMPLATED, Forecast, is_fast, is_free, works_in_place
+from fusecl.passes.fusion.group import Group, Use
+
+_LONG_KERNEL = 192
+_MOST_REDUCTIONS = 6
+_MOST_OPERANDS = 48
+_MOST_OUTPUTS = 8
+_MOST_INDICES = 9
+_SMALL = 16384
+"""Elements that one core, or one work-group, gets through in about the time of a launch."""
+
+
+def is_kernel_work(node: Node) -> bool:
+    """False for what stays outside kernels: stored constants, control flow and aliases."""
+    if node.op == "constant":
+        return is_literal(node)
+    return kind_of(node) is not Kind.CONTROL and node.op not in ("input", "result", "pairs")
+
+
+class Partition:
+    def __init__(
+        self, graph: Graph, target: Target, forecast: Forecast, stored: dict[Node, str], fuses: bool
+    ) -> None:
+        self.target, self.forecast, self.fuses = target, forecast, fuses
+        self.groups: list[Group] = []
+        """From the last to run to the first."""
+        self.reasons: dict[Node, str] = dict(stored)
+        """Why each node that has a buffer has it."""
+        self.uses: dict[Node, dict[Use, None]] = defaultdict(dict)
+        self.outside: set[Node] = set()
+        """Nodes that stay in the graph, and in no kernel."""
+        self._needed_whole = dict.fromkeys(graph.outputs.values(), len(graph.nodes))
+        """Nodes that must be in a buffer, and the first position at which they must."""
+        self._stored_early = stored
+        self._most_operands = min(_MOST_OPERANDS, target.max_parameter_bytes // 16)
+        for name, node in graph.outputs.items():
+            self.reasons[node] = "it is written to an argument" if name in graph.writes else "it is a result"
+        for position in reversed(range(len(graph.nodes))):
+            self._place(graph.nodes[position], position)
+
+    def _place(self, node: Node, position: int) -> None:
+        is_needed = node in self._needed_whole
+        is_alias = node.op == "reshape" and is_needed and not (node.layout or node.inputs[0].layout)
+        if is_alias or (is_needed and node.op == "empty") or not is_kernel_work(node):
+            self.outside.add(node)
+            for operand in node.inputs:
+                self._need_whole(operand, position, f"`{node.op}` takes its operands from memory")
+            return
+        reason = self.reasons.get(node) or self._own_reason(node) or self._refusal(node)
+        if reason is None:
+            self._inline(node, self.uses[node])
+            return
+        self.reasons[node] = reason
+        if group := self._host(node):
+            group.roots.append(node)
+        else:
+            group = Group(node, position, works_in_place(node), self.forecast.anchors.get(node))
+            self.groups.append(group)
+        if group.in_place:
+            self._write_in_place(node, group)
+        else:
+            self._inline(node, {(group, group.index): None})
+
+    def _need_whole(self, node: Node, position: int, reason: str) -> None:
+        self._needed_whole[node] = position
+        self.reasons.setdefault(node, reason)
+
+    def _own_reason(self, node: Node) -> str | None:
+        if node in self.forecast.anchors:
+            return f"it ends the kernel of a {self.forecast.anchors[node].op}"
+        if works_in_place(node):
+            return "it is updated in place"
+        if node.op == "reorder":
+            return "its layout is pinned" if node.attrs.get("pinned") else "it is needed in this layout"
+        if node.op in ("accumulate", "argsort"):
+            return f"`{node.op}` has a kernel of its own"
+        return None
+
+    def _refusal(self, node: Node) -> str | None:
+        """Why `node` should not be computed where it is used, if there is a reason."""
+        if is_free(node) or node in self.forecast.epilogues:
+            return None
+        if not self.fuses:
+            return "fusion is disabled"
+        uses = self.uses[node]
+        if any(index is None for _, index in uses):
+            return "a matmul, conv, gather or reorder reads it from memory"
+        if reason := next(filter(None, (self._overflow(node, group) for group, _ in uses)), None):
+            return reason
+        if node in self.forecast.cheap and len(uses) <= _MOST_INDICES:
+            return None
+        groups = {group for group, _ in uses}
+        if len(uses) > 1:
+            return "several kernels use it" if len(groups) > 1 else "its kernel reads it at several places"
+        ((group, index),) = uses
+        assert index is not None
+        # An update computes its value for the whole base and then selects, so some excess is normal.
+        if group.evaluations(index) > 2 * node.size - 1:
+            return "it is broadcast, and would be computed again for each use"
+        if kind_of(node) is Kind.REDUCTION:
+            return self._reduction_refusal(group, index)
+        if node.size == 1 and group.size > _SMALL and not (self.target.is_cpu or is_fast(node)):
+            return "every work-item would compute it again"
+        return None
+
+    def _overflow(self, node: Node, group: Group) -> str | None:
+        if len(group.reads.keys() | set(node.inputs)) > self._most_operands:
+            return "the kernel would have too many arguments"
+        if len(group.members) < _LONG_KERNEL:
+            return None
+        # Cutting an unrolled loop at the same line each time makes equal kernels, which are built once.
+        root = group.roots[0]
+        if (node.op, node.source) == (root.op, root.source) or len(group.members) > 2 * _LONG_KERNEL:
+            return "the kernel would be too long"
+        return None
+
+    def _reduction_refusal(self, group: Group, index: Index) -> str | None:
+        if not group.takes_reductions:
+            return "its user's kernel has loops of its own"
+        if group.reductions >= _MOST_REDUCTIONS:
+            return "the kernel would have too many reductions"
+        rows = group.evaluations(index)
+        if rows >= group.size:
+            return None
+        if group.rows not in (None, rows):
+            return "its user's kernel reduces rows of another length"
+        enough = self.target.compute_units * (4 if self.target.is_cpu else 1)
+        if rows < enough and group.size // rows > _SMALL:
+            return "too few rows would keep the device busy"
+        return None
+
+    def _host(self, node: Node) -> Group | None:
+        """A kernel that computes `node` anyway, before any other needs it, and can store it too."""
+        uses = self.uses[node]
+        if not (self.fuses and uses) or is_free(node) or self._own_reason(node):
+            return None
+        group = min((group for group, _ in uses), key=lambda group: group.position)
+        root = group.roots[0]
+        fits = (
+            (root.shape, root.layout) == (node.shape, node.layout)
+            and [index for user, index in uses if user is group] == [group.index]
+            and group.position < self._needed_whole.get(node, group.position + 1)
+            and group.takes_reductions
+            and not group.in_place
+            and len(group.roots) < _MOST_OUTPUTS
+            and not self._overflow(node, group)
+            and not (kind_of(node) is Kind.REDUCTION and self._reduction_refusal(group, group.index))
+            and node not in self._stored_early
+        )
+        return group if fits else None
+
+    def _write_in_place(self, node: Node, group: Group) -> None:
+        group.members.append(node)
+        base, value = node.inputs[:2]
+        self._need_whole(base, group.position, "it is then updated in place")
+        self._use(value, group, group.index)
+        for operand, index in access.reads(node, group.index) if node.op == "scatter" else ():
+            self._use(operand, group, index)
+
+    def _inline(self, node: Node, uses: dict[Use, None]) -> None:
+        for group in dict.fromkeys(group for group, _ in uses):
+            group.members.append(node)
+            group.reads.pop(node, None)
+        stands_alone = node.op == "reorder" and not node.attrs.get("folded")
+        for group, index in uses:
+            if index is None or node.op in TEMPLATED or stands_alone:
+                for operand in node.inputs:
+                    self._use(operand, group, None)
+            elif kind_of(node) is Kind.REDUCTION:
+                group.reductions += 1
+                if group.evaluations(index) < group.size:
+                    group.rows = group.evaluations(index)
+                (operand, inner), _ = access.term(node, index, group.reduction_index(node, index))
+                self._use(operand, group, inner)
+            else:
+                if node.op == "gather":
+                    self._use(node.inputs[0], group, None)
+                for operand, inner in access.reads(node, index):
+                    self._use(operand, group, inner)
+
+    def _use(self, node: Node, group: Group, index: Index | None) -> None:
+        self.uses[node][group, index] = None
+        if not is_literal(node):
+            group.reads.setdefault(node, {})[index] = None

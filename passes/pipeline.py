@@ -1,0 +1,66 @@
+"""The passes in order."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+
+from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.target import Target
+from fusecl.passes.assign_layouts import assign_layouts
+from fusecl.passes.drop_empty import drop_empty
+from fusecl.passes.expand_thin_products import expand_thin_products
+from fusecl.passes.fold_constants import fold_constants
+from fusecl.passes.fold_reorders import fold_reorders
+from fusecl.passes.fold_scale_shift import fold_scale_shift
+from fusecl.passes.fusion import fuse
+from fusecl.passes.insert_reorders import insert_reorders
+from fusecl.passes.merge_common import merge_common
+from fusecl.passes.plan_memory import plan_memory
+from fusecl.passes.preferences import Preferences
+from fusecl.passes.prune import prune
+from fusecl.passes.simplify import simplify
+from fusecl.passes.split_complex import split_complex
+from fusecl.passes.split_reductions import split_reductions
+
+Pass = Callable[[Graph], Graph]
+
+OPTIONAL = (
+    *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
+    *("assign_layouts", "fold_reorders", "fuse"),
+)
+
+
+def run_passes(
+    graph: Graph, target: Target, layout: str | None = None, disabled: Collection[str] = ()
+) -> Iterator[tuple[str, Graph]]:
+    """Each pass's name, and the graph after it."""
+    preferences = Preferences(target, layout)
+    passes: list[tuple[str, Pass]] = [
+        ("prune", prune),
+        ("drop_empty", drop_empty),
+        ("split_complex", split_complex),
+        ("simplify", simplify),
+        ("fold_constants", fold_constants),
+        ("merge_common", merge_common),
+        ("fold_scale_shift", fold_scale_shift),
+        ("expand_thin_products", expand_thin_products),
+        ("split_reductions", partial(split_reductions, target=target)),
+        ("assign_layouts", partial(assign_layouts, preferences=preferences)),
+        ("insert_reorders", partial(insert_reorders, preferences=preferences)),
+        ("fold_reorders", partial(fold_reorders, preferences=preferences)),
+        ("fuse", partial(fuse, target=target, enabled="fuse" not in disabled)),
+    ]
+    for name, run in passes:
+        if name not in disabled or name == "fuse":
+            graph = _bodies_first(run, graph)
+            yield name, graph
+    yield "plan_memory", plan_memory(graph)
+
+
+def _bodies_first(run: Pass, graph: Graph) -> Graph:
+    def enter(_: Node, node: Node) -> Node:
+        if kind_of(node) is not Kind.CONTROL:
+            return node
+        return node.with_attrs(**{role: _bodies_first(run, body) for role, body in subgraphs(node).items()})
+
+    return run(graph.rewrite(enter) if any(kind_of(node) is Kind.CONTROL for node in graph.nodes) else graph)

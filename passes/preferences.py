@@ -1,0 +1,108 @@
+"""The layouts that operations want, which `assign_layouts`, `insert_reorders` and `fold_reorders` share."""
+
+from dataclasses import dataclass
+
+from fusecl.ir import layout
+from fusecl.ir.graph import Node
+from fusecl.ir.layout import BlockingDesc
+from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.primitives.contraction import is_byte
+from fusecl.ir.target import Target
+
+_WORD = 4
+"""8-bit channels that one dot-product instruction takes."""
+_FEW_ROWS = 8
+
+
+def is_depthwise(node: Node) -> bool:
+    return node.op == "conv" and node.attrs["groups"] > 1 and node.inputs[1].shape[1] == 1
+
+
+def needs_plain_operands(node: Node) -> bool:
+    return kind_of(node) is Kind.CONTROL or node.op == "pairs"
+
+
+def keeps_axes(node: Node, operand: Node) -> bool:
+    """Whether each axis of `node` means what the same axis of `operand` does."""
+    if node.ndim != operand.ndim or not node.shape:
+        return False
+    if node.op == "view":
+        steps = node.attrs["region"].steps
+        return all(not any(step[:k] + step[k + 1 :]) for k, step in enumerate(steps))
+    if node.op in ("conv", "pool", "accumulate"):
+        return operand is node.inputs[0]
+    if node.op == "update":
+        return operand is node.inputs[0] or keeps_axes(_region_as_view(node), node)
+    return kind_of(node) is Kind.ELEMENTWISE and operand.shape == node.shape
+
+
+def _region_as_view(update: Node) -> Node:
+    return Node("view", (update,), update.attrs, update.dtype, update.inputs[1].shape)
+
+
+@dataclass(frozen=True)
+class Preferences:
+    target: Target
+    forced: str | None = None
+    """The layout that the user asked convolution and pooling to use."""
+
+    def of_result(self, node: Node) -> BlockingDesc | None:
+        return self._activations(node, node.shape, is_byte(node.inputs[0].dtype)) if node.inputs else None
+
+    def of_operand(self, node: Node, position: int) -> BlockingDesc | None:
+        operand = node.inputs[position]
+        if position == 1 and node.op in ("conv", "matmul"):
+            return self._weights(node)
+        if position or node.op not in ("conv", "pool"):
+            return None
+        # The few channels of an image would leave blocks mostly empty, so a first conv reads them as they are.
+        if node.op == "conv" and operand.shape[1] <= _WORD and not self.reads_vectors(node):
+            return None
+        return self._activations(node, operand.shape, is_byte(operand.dtype))
+
+    def reads_vectors(self, node: Node) -> bool:
+        """Whether a conv loads several channels at once, and so is slow on any other layout."""
+        many_channels = node.inputs[0].shape[1] > _WORD
+        return is_byte(node.inputs[0].dtype) or is_depthwise(node) or (many_channels and not self.target.is_cpu)
+
+    def _activations(self, node: Node, shape: tuple[int, ...], is_quantized: bool) -> BlockingDesc | None:
+        if node.op in ("conv", "pool") and self.forced and layout.rank_of(self.forced) == len(shape):
+            return layout.resolve(self.forced, shape)
+        if node.op != "conv" or shape[1] == 1:
+            return None
+        if not self.target.is_cpu:
+            channels_last = (0, *range(2, len(shape)), 1)
+            if is_quantized and shape[1] % _WORD:
+                return layout.channel_blocked(shape, _WORD)
+            return layout.blocked(shape, channels_last)
+        block = _WORD if is_quantized and not is_depthwise(node) else self.target.lanes(node.dtype)
+        return layout.channel_blocked(shape, block)
+
+    def _weights(self, node: Node) -> BlockingDesc | None:
+        """Panels as wide as a register tile, each in the order that the kernel walks it."""
+        w = node.inputs[1]
+        words = (_WORD,) if is_byte(w.dtype) and not is_depthwise(node) else ()
+        if node.op == "matmul":
+            columns, depth = w.ndim - 1, w.ndim - 2
+            reused = node.size // node.shape[-1] * w.shape[-1] * w.shape[-2] > _FEW_ROWS * w.size
+            if not self.target.is_cpu or not (reused or words or w.op == "constant"):
+                return None
+            order = (*range(depth), columns, depth, columns, *[depth] * len(words))
+            return layout.blocked(w.shape, order, (self._panel(node, w.shape[-1]), *words))
+        taps = range(2, w.ndim)
+        if not self.target.is_cpu:
+            return layout.blocked(w.shape, (*taps, 1, 0))
+        panel = self._panel(node, w.shape[0])
+        if words:
+            return layout.blocked(w.shape, (0, 1, *taps, 0, 1), (panel, _WORD))
+        lanes = self.target.lanes(node.dtype)
+        block = w.shape[1] if w.shape[1] < lanes else next(n for n in range(lanes, 0, -1) if w.shape[1] % n == 0)
+        return layout.blocked(w.shape, (0, 1, *taps, 1, 0), (block, panel))
+
+    def _panel(self, node: Node, columns: int) -> int:
+        lanes = self.target.lanes(node.dtype)
+        vectors = -(-columns // lanes)
+        most = 1 if is_depthwise(node) else 4 if self.target.accumulators > 16 else 2
+        # The widest panel that wastes little on the last one.
+        fitting = (n for n in range(most, 0, -1) if -(-vectors // n) * n <= vectors * 1.1)
+        return lanes * next(fitting)

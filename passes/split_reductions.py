@@ -1,0 +1,113 @@
+"""Long reductions run in stages. That keeps the device busy, and keeps rounding errors from piling up."""
+
+import math
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.access import reduced_shape
+from fusecl.ir.graph import Graph, Node
+from fusecl.ir.primitives.reduction import ARG_COMBINERS, identity
+from fusecl.ir.target import Target
+
+_LONGEST_ROW = 16384
+"""Along the last axis, where the lanes of several accumulators share the terms."""
+_LONGEST_COLUMN = 256
+_SHORTEST_CHUNK = 32
+_LONGEST_PRODUCT = 8192
+
+
+def split_reductions(graph: Graph, target: Target) -> Graph:
+    def split(_: Node, node: Node) -> Node:
+        with build.at(node.source):
+            if node.op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
+                return _split_search(node)
+            if node.op == "reduce":
+                return _split_reduce(node, target)
+            if node.op == "matmul":
+                return _split_matmul(node, target)
+            if node.op == "accumulate" and not target.is_cpu:
+                return _split_accumulate(node, target)
+            return node
+
+    return graph.rewrite(split)
+
+
+def _chunks(x: Node, axis: int, longest: int, fill: object) -> Node:
+    """`x` with `axis` as two axes, chunks and their elements, padded if no near size divides it."""
+    length = x.shape[axis]
+    size = next((n for n in range(longest, longest // 2, -16) if length % n == 0), longest)
+    count = -(-length // size)
+    padded = build.pad(x, [(0, count * size - length if k == axis else 0) for k in range(x.ndim)], fill)
+    return build.reshape(padded, (*x.shape[:axis], count, size, *x.shape[axis + 1 :]))
+
+
+def _is_row(node: Node) -> bool:
+    (x,), axes = node.inputs, node.attrs["axes"]
+    return math.prod(x.shape[axes[-1] + 1 :]) == 1
+
+
+def _split_reduce(node: Node, target: Target) -> Node:
+    (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
+    length = math.prod(reduced_shape(node))
+    longest = _LONGEST_ROW if _is_row(node) else _LONGEST_COLUMN
+    if not _is_row(node) and not target.is_cpu:
+        longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
+    rounds = x.dtype.kind == "f" and combine == "add"
+    if length <= longest or (not rounds and node.size >= target.busy_items * target.lanes(x.dtype)):
+        return node
+    if x.dtype == np.float16:
+        return build.cast(_split_reduce(build.reduce(build.cast(x, "f4"), combine, axes), target), x.dtype)
+    # The first stage takes whole inner axes for as long as they fit, and chunks of the next one.
+    inner = next(k for k in range(len(axes)) if math.prod(x.shape[a] for a in axes[k + 1 :]) <= longest)
+    axis, whole = axes[inner], axes[inner + 1 :]
+    size = longest // math.prod(x.shape[a] for a in whole)
+    if size < _SHORTEST_CHUNK and whole and math.prod(x.shape[a] for a in whole) > 1:
+        partial = build.reduce(x, combine, whole)
+    else:
+        chunks = _chunks(x, axis, size, identity(combine, x.dtype))
+        partial = build.reduce(chunks, combine, [a + 1 for a in (axis, *whole)])
+    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target)
+
+
+def _split_search(node: Node) -> Node:
+    """Find the chunk that holds the extreme, and then search that chunk."""
+    (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
+    if node.size > 1 or x.size <= 4 * _LONGEST_ROW or len(axes) > 1:
+        return node
+    chunks = _chunks(build.reshape(x, (x.size,)), 0, _LONGEST_ROW, identity(combine, x.dtype))
+    extremes = build.reduce(chunks, "maximum" if combine == "argmax" else "minimum", [1])
+    chunk = build.reduce(extremes, combine, [0])
+    inside = build.reduce(build.make("gather", chunks, chunk, build.iota(chunks.shape[1:], 0)), combine, [0])
+    start = build.make("multiply", chunk, build.constant(chunks.shape[1], np.int64))
+    return build.reshape(build.make("add", start, inside), node.shape)
+
+
+def _split_matmul(node: Node, target: Target) -> Node:
+    a, b = node.inputs
+    depth = a.shape[-1]
+    idle = node.size < target.busy_items * 16 and target.is_cpu
+    if node.dtype == np.float16 or depth <= (_LONGEST_PRODUCT // 2 if idle else _LONGEST_PRODUCT * 2):
+        return node
+    size = _LONGEST_PRODUCT // (8 if node.size <= _LONGEST_ROW else 1)
+    left = _chunks(a, a.ndim - 1, size, 0)
+    left = build.transpose(left, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2, a.ndim))
+    partial = build.make("matmul", left, _chunks(b, b.ndim - 2, size, 0))
+    return _split_reduce(build.reduce(partial, "add", [partial.ndim - 3]), target)
+
+
+def _split_accumulate(node: Node, target: Target) -> Node:
+    """Accumulate inside chunks, and then add what the earlier chunks total."""
+    (x,), combine, axis = node.inputs, node.attrs["combine"], node.attrs["axis"]
+    length = x.shape[axis]
+    if length <= 4 * _SHORTEST_CHUNK or x.size // length >= target.busy_items or x.dtype == np.float16:
+        return node
+    neutral = identity(combine, x.dtype)
+    chunks = _chunks(x, axis, _SHORTEST_CHUNK, neutral)
+    inside = build.make("accumulate", chunks, combine=combine, axis=axis + 1)
+    count, size = chunks.shape[axis : axis + 2]
+    totals = build.slice_axis(build.slice_axis(inside, axis + 1, size - 1, 1), axis, 0, count - 1)
+    running = _split_accumulate(build.make("accumulate", totals, combine=combine, axis=axis), target)
+    before = build.pad(running, [(int(k == axis), 0) for k in range(running.ndim)], neutral)
+    padded_shape = (*x.shape[:axis], count * size, *x.shape[axis + 1 :])
+    return build.slice_axis(build.reshape(build.make(combine, before, inside), padded_shape), axis, 0, length)
