@@ -6,13 +6,16 @@ from fusecl.ir.interpreter import interpret
 from fusecl.ir.verify import verify
 from fusecl.tracer.array import Form
 from fusecl.tracer.boundary import Parameter, trace_function
+from fusecl.tracer.strides import order_of
 
 
 def traced(function, *args, outputs=None):
     def parameter(position, value):
         form = Form.ARRAY if isinstance(value, np.ndarray) else Form.SCALAR
         form = Form.WEAK if type(value) in (float, complex) else form
-        return Parameter(f"x{position}", np.asarray(value).dtype, np.shape(value), form)
+        array = np.asarray(value)
+        order = None if array.flags.c_contiguous else order_of(array.shape, array.strides)
+        return Parameter(f"x{position}", array.dtype, array.shape, form, axis_order=order)
 
     parameters = [parameter(position, value) for position, value in enumerate(args)]
     result = trace_function("f", lambda arrays: function(*arrays), parameters, outputs)

@@ -1,5 +1,5 @@
 """Runs a NumPy function on symbolic arrays, and records what it does as a graph."""
 
-from fusecl.tracer import functions, indexing, methods, ufuncs
+from fusecl.tracer import functions, indexing, methods
 
-__all__ = ["functions", "indexing", "methods", "ufuncs"]
+__all__ = ["functions", "indexing", "methods"]

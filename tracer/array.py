@@ -25,8 +25,8 @@ PYTHON_NUMBERS = (bool, int, float, complex)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, *COMPARISONS.values())
 _PLAIN_ARRAY_CURE = (
     "For TABLE[i] on a plain array, write np.take(TABLE, i). To store into a plain array, pass it as an "
-    "argument or make it with np.array(...). For np.float32(x), write x.astype(np.float32). Wrap a list of "
-    "traced values in np.array(...). Call other libraries outside the compiled function"
+    "argument or make it with np.array(...). To change a dtype, use astype. Join a list of traced values "
+    "with np.stack. Call other libraries outside the compiled function"
 )
 
 
@@ -112,7 +112,7 @@ class TracedArray(ArraySurface):
         return f"<traced {self.dtype}{list(self.shape)}>"
 
     def __round__(self, ndigits: int | None = None) -> TracedArray:
-        rounded = np.round(self, ndigits or 0)  # type: ignore[call-overload]
+        rounded = np.round(self, ndigits or 0)
         if ndigits is None:
             return wrap(as_node(rounded, np.int64), Form.WEAK)
         return wrap(as_node(rounded), self._form)
@@ -288,7 +288,7 @@ def view_of(array: TracedArray, step: Step, writeable: bool = True) -> TracedArr
     if array._form is not Form.ARRAY:
         array = wrap(as_node(array))
     path = storage.extend(array._path, step)
-    return TracedArray(array._storage, path, Form.ARRAY, writeable and array._writeable)
+    return TracedArray(array._storage, path, Form.ARRAY, array._writeable and writeable)
 
 
 def reshaped(array: TracedArray, shape: Shape) -> TracedArray:
@@ -312,9 +312,13 @@ def reshaped(array: TracedArray, shape: Shape) -> TracedArray:
 
 def as_node(value: Any, dtype: DTypeLike | None = None) -> Node:
     """The present value of a traced array, or a copy of a concrete one, cast to `dtype`."""
+    if isinstance(value, dispatch.StandIn):
+        value = value.operand(is_written=False)
     if is_traced(value):
         node = storage.read(value._storage.current(), value._path)
-        return node if dtype is None or dtype == node.dtype else _convert(node, constants.checked_dtype(dtype))
+        return (
+            node if dtype is None or dtype == node.dtype else _convert(node, constants.checked_dtype(dtype))
+        )
     if type(value) not in (list, tuple) or not holds_traced(value):
         return constants.snapshot(value, dtype)
     items = [as_node(item, dtype) for item in value]

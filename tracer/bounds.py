@@ -61,7 +61,9 @@ def checked_index(index: Node, extent: int, axis: int, in_range: bool = False) -
     if low < 0:
         wide = build.make("select", build.make("less", wide, zero), build.make("add", wide, size), wide)
     if low < -extent or high >= extent:
-        outside = build.make("bitwise_or", build.make("less", wide, zero), build.make("greater_equal", wide, size))
+        outside = build.make(
+            "bitwise_or", build.make("less", wide, zero), build.make("greater_equal", wide, size)
+        )
         active_trace(index).check(outside, f"an index is out of bounds for axis {axis} with size {extent}")
     return wide
 
@@ -74,7 +76,12 @@ def same_value(first: Node, second: Node) -> bool:
         if a is b or pair in seen:
             continue
         seen.add(pair)
-        if (a.op, a.dtype, a.shape, len(a.inputs)) != (b.op, b.dtype, b.shape, len(b.inputs)) or a.op == "input":
+        if (a.op, a.dtype, a.shape, len(a.inputs)) != (
+            b.op,
+            b.dtype,
+            b.shape,
+            len(b.inputs),
+        ) or a.op == "input":
             return False
         if a.op == "constant":
             if a.attrs["value"].tobytes() != b.attrs["value"].tobytes():

@@ -15,7 +15,9 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 IMPLEMENTATIONS: dict[object, Callable[..., Any]] = {}
 """By NumPy function, ufunc, or `(ufunc, method name)`."""
 
-_KEEP_SHAPE = "Keep the full shape: np.where(mask, x, fill), x[mask] = value, or a reduction like x[mask].sum()"
+_KEEP_SHAPE = (
+    "Keep the full shape: np.where(mask, x, fill), x[mask] = value, or a reduction like x[mask].sum()"
+)
 _USE_MASK = "Use the mask itself: x[mask] = value, np.where(mask, a, b), np.count_nonzero or np.argmax(mask)"
 _USE_SORT = "Use np.sort and compare neighbours, or np.bincount with minlength, or np.isin"
 REWRITES: dict[object, str] = {
@@ -76,7 +78,11 @@ def written_arguments(target: Any) -> frozenset[int | str]:
     names = list(signature.parameters) if signature else []
     if target in _WRITE_FIRST_ARGUMENT or (isinstance(target, tuple) and target[1] == "at"):
         return frozenset([0, *names[:1]])
-    if signature and "out" in names and signature.parameters["out"].kind is not inspect.Parameter.KEYWORD_ONLY:
+    if (
+        signature
+        and "out" in names
+        and signature.parameters["out"].kind is not inspect.Parameter.KEYWORD_ONLY
+    ):
         return frozenset(["out", names.index("out")])
     return frozenset(["out"])
 
@@ -101,7 +107,9 @@ def untraceable_write() -> UnsupportedError:
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    return value is default or (type(value) is type(default) and type(value) in (str, int) and value == default)
+    return value is default or (
+        type(value) is type(default) and type(value) in (str, int) and value == default
+    )
 
 
 def _without_defaults(

@@ -31,7 +31,9 @@ from fusecl.tracer.trace import active_trace
 
 def _index_nodes(key: Key, in_range: bool) -> dict[int, Node]:
     return {
-        axis: checked_index(as_node(x), key.region.shape[axis], key.base_axes[axis], in_range or not is_traced(x))
+        axis: checked_index(
+            as_node(x), key.region.shape[axis], key.base_axes[axis], in_range or not is_traced(x)
+        )
         for axis, x in key.arrays.items()
     }
 

@@ -26,7 +26,9 @@ class Key:
     @property
     def is_basic(self) -> bool:
         """Whether NumPy sees no index array, so that the result is a view or a scalar."""
-        return all(is_traced(x) and x._form is not Form.ARRAY and not is_mask(x) for x in self.arrays.values())
+        return all(
+            is_traced(x) and x._form is not Form.ARRAY and not is_mask(x) for x in self.arrays.values()
+        )
 
 
 def is_mask(entry: Any) -> bool:
@@ -70,7 +72,9 @@ def parse(key: Any, shape: Shape) -> Key:
     if ellipses > 1:
         raise IndexingError("an index can only have a single ellipsis ('...')")
     if taken > rank:
-        raise IndexingError(f"too many indices for array: array is {rank}-dimensional, but {taken} were indexed")
+        raise IndexingError(
+            f"too many indices for array: array is {rank}-dimensional, but {taken} were indexed"
+        )
 
     start, extents, steps = [0] * rank, list[int](), list[tuple[int, ...]]()
     arrays: dict[int, Any] = {}

@@ -38,7 +38,12 @@ def order_for(array: Any, order: str | None) -> tuple[int, ...] | None:
 
 @implements(np.ndarray.astype)
 def astype(
-    array: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    array: Any,
+    dtype: DTypeLike,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
 ) -> TracedArray:
     if not np.can_cast(array.dtype, np.dtype(dtype), casting):
         raise DTypeError(f"cannot cast from {array.dtype} to {np.dtype(dtype)} by the rule {casting!r}")
@@ -94,7 +99,9 @@ def _reshape(array: Any, *shape: Any, **options: Any) -> Any:
 
 @implements(np.ndarray.transpose)
 def _transpose(array: Any, *axes: Any) -> Any:
-    return np.transpose(array, axes[0] if len(axes) == 1 and np.ndim(axes[0]) else axes if any(axes) else None)
+    return np.transpose(
+        array, axes[0] if len(axes) == 1 and np.ndim(axes[0]) else axes if any(axes) else None
+    )
 
 
 @implements(np.ndarray.sort)
@@ -128,7 +135,8 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         with operation():
-            if isinstance(value, TracedArray | np.ndarray | list | tuple) and np.size(value := _source(value)) > 1:
+            value = _source(value) if np.ndim(value) else value
+            if np.size(value) > 1:
                 # Unlike other assignments, this one repeats the values as often as it needs.
                 shape = self._elements[key].shape
                 value = value[np.arange(np.prod(shape, dtype=int)).reshape(shape) % value.size]

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusecl.ir import build
+from fusecl.ir.errors import Error
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.reduction import identity
 from fusecl.tracer import dispatch
 from fusecl.tracer.array import Form, TracedArray, as_node, fitted, wrap
 from fusecl.tracer.bounds import same_value
 from fusecl.tracer.surface import ArraySurface, disguise
-from fusecl.tracer.trace import active_trace, located, operation
+from fusecl.tracer.trace import active_trace, located, operation, user_source
 
 _ELEMENTWISE = (np.where, np.clip, np.round, np.around, np.real, np.imag, np.nan_to_num, np.sinc, np.copy)
 _EXTREMES = {np.max: "maximum", np.amax: "maximum", np.min: "minimum", np.amin: "minimum"}
@@ -39,6 +40,11 @@ class Selection(ArraySurface):
         self._values, self._mask = values, mask
         self._axis = axis
         """The axis of `values` that the flat `mask` selects along, counted from the end."""
+        self._source = user_source()
+
+    def refusal(self) -> Error:
+        """The error for a selection that is returned, with the line that made it."""
+        return located(dispatch.data_dependent_shape("`x[mask]`"), self._source)
 
     @property
     def dtype(self) -> DType:
@@ -109,17 +115,25 @@ class Selection(ArraySurface):
             _refuse()
         if selected not in axes:
             dropped = 0 if keepdims else sum(k > selected for k in axes)
-            return self._like(function(self._values, axis, keepdims=keepdims, **options), self._axis + dropped)
+            return self._like(
+                function(self._values, axis, keepdims=keepdims, **options), self._axis + dropped
+            )
         if function in _EXTREMES and "initial" not in options:
             options["initial"] = identity(_EXTREMES[function], self.dtype)
             nothing = as_node(~self._mask.any())
-            active_trace(nothing).check(nothing, f"the mask selects nothing, so there is no {_EXTREMES[function]}")
+            active_trace(nothing).check(
+                nothing, f"the mask selects nothing, so there is no {_EXTREMES[function]}"
+            )
         where = self._mask.reshape(-1, *[1] * (-self._axis - 1))
         return function(self._values, axis, keepdims=keepdims, where=where, **options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         with operation():
-            return self._map(ufunc, inputs, options) if method == "__call__" and not ufunc.signature else _refuse()
+            return (
+                self._map(ufunc, inputs, options)
+                if method == "__call__" and not ufunc.signature
+                else _refuse()
+            )
 
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Mapping[str, Any]

@@ -40,12 +40,15 @@ def leaves_of(values: Any) -> Iterator[Any]:
             yield value
 
 
-def disguise(imitated: Callable[[Any], type]) -> Any:
-    """A `__class__` by which `isinstance(x, np.ndarray)` takes the same branch as without fusecl."""
+def disguise(imitated: Callable[[Any], type], insiders: tuple[str, ...] = ("fusecl.",)) -> Any:
+    """A `__class__` by which `isinstance(x, np.ndarray)` takes the same branch as without fusecl.
+
+    Modules whose names start as one of `insiders` see the true class.
+    """
 
     def reported(self: Any) -> type:
-        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("fusecl.")
-        return type(self) if is_ours else imitated(self)
+        is_insider = sys._getframe(1).f_globals.get("__name__", "").startswith(insiders)
+        return type(self) if is_insider else imitated(self)
 
     return property(reported)
 
@@ -65,14 +68,16 @@ class ArraySurface:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         raise located(
-            UnsupportedAttributeError(f"ndarray.{name} cannot be compiled. Use it outside the compiled function")
+            UnsupportedAttributeError(
+                f"ndarray.{name} cannot be compiled. Use it outside the compiled function"
+            )
         )
 
     def clip(self, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
-        return np.clip(self, min, max, *args, **options)  # type: ignore[call-overload]
+        return np.clip(self, min, max, *args, **options)
 
     def compress(self, condition: Any, *args: Any, **options: Any) -> Any:
-        return np.compress(condition, self, *args, **options)  # type: ignore[call-overload]
+        return np.compress(condition, self, *args, **options)
 
 
 def _add_operator(name: str, ufunc: np.ufunc) -> None:

@@ -74,9 +74,11 @@ class Trace:
         """The names of the inputs that `node` depends on."""
         inputs = [x for x in unseen_ancestors([node], set()) if x.op == "input"]
         outer = {inner: outer for outer, inner in self.captured.items()}
-        names = []
+        names: list[str] = []
         for x in inputs:
-            names += self.parent.arguments_behind(outer[x]) if self.parent and x in outer else [x.attrs["name"]]
+            names += (
+                self.parent.arguments_behind(outer[x]) if self.parent and x in outer else [x.attrs["name"]]
+            )
         return list(dict.fromkeys(names))
 
     def check(self, failed: Node, message: str) -> None:

@@ -21,7 +21,7 @@ def _registers_as_container(cls: type) -> bool:
         return False
     names = tuple(field.name for field in dataclasses.fields(cls))
 
-    def rebuild(_: None, values: Iterable[Any]) -> Any:
+    def rebuild(_: object, values: Iterable[Any]) -> Any:
         # Not through __init__, which would run __post_init__ a second time.
         instance = object.__new__(cls)
         for name, value in zip(names, values, strict=True):
@@ -29,7 +29,7 @@ def _registers_as_container(cls: type) -> bool:
         return instance
 
     optree.register_pytree_node(
-        cls,
+        cls,  # type: ignore[arg-type]
         lambda instance: ([getattr(instance, name) for name in names], None, names),
         rebuild,
         path_entry_type=optree.GetAttrEntry,

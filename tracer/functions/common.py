@@ -22,7 +22,7 @@ from fusecl.tracer.trace import active_trace
 Array = Any
 """A traced array, or anything that NumPy would turn into an array."""
 
-UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+UNSET: Any = vars(np)["_NoValue"]
 """NumPy's mark for an argument that was not given."""
 
 

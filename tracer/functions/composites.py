@@ -136,7 +136,9 @@ def compose(name: str, operands: list[Node]) -> list[Node]:
 def compare_mixed_signs(ufunc: np.ufunc, a: Node, b: Node) -> Node:
     """A comparison of int64 with uint64, which no dtype holds both of."""
     signed, if_negative = (a, ufunc(-1, 0)) if a.dtype.kind == "i" else (b, ufunc(0, -1))
-    return as_node(np.where(wrap(signed) < 0, if_negative, ufunc(fresh(wrap(a), "u8"), fresh(wrap(b), "u8"))))
+    return as_node(
+        np.where(fresh(wrap(signed)) < 0, if_negative, ufunc(fresh(wrap(a), "u8"), fresh(wrap(b), "u8")))
+    )
 
 
 def _multiplied(x: Node, count: int) -> Node:

@@ -31,9 +31,10 @@ def _register_question(function: Any) -> None:
         return function(*map(typed, args), **{key: typed(x) for key, x in kwargs.items()})
 
 
-for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type):
-    _register_question(_function)
-for _function in (np.tril_indices_from, np.triu_indices_from, np.diag_indices_from):
+for _function in (
+    *(np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
+    *(np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
+):
     _register_question(_function)
 implements(np.result_type)(result_type)
 

@@ -84,7 +84,7 @@ def _contracted(a: Term, b: Term, needed: set[str], sizes: dict[str, int]) -> Te
     columns = [label for label in b.labels if label not in a.labels]
     labels = batch + rows + columns
     if not inner or not rows + columns:
-        product = wrap(_arranged(a, labels + inner)) * wrap(_arranged(b, labels + inner))
+        product = np.multiply(*(wrap(_arranged(term, labels + inner)) for term in (a, b)))
         return _summed(Term(as_node(product), labels + inner), needed)
 
     def matrices(term: Term, down: list[str], across: list[str]) -> Node:
@@ -101,7 +101,7 @@ def _order(terms: list[Term], output: list[str], sizes: dict[str, int]) -> list[
     if len(terms) <= 2:
         return [tuple(range(len(terms)))]
     numbers = {label: k for k, label in enumerate(sizes)}
-    arguments = []
+    arguments: list[Any] = []
     for term in terms:
         arguments += [np.broadcast_to(0, term.node.shape), [numbers[label] for label in term.labels]]
     search = ("optimal" if len(terms) <= 5 else "greedy", 2**62)

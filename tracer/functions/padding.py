@@ -14,6 +14,7 @@ from fusecl.tracer.functions.common import (
     choice,
     fresh,
     gather_axis,
+    one_axis,
     positions,
     replaced,
     sliced,
@@ -88,10 +89,8 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
         raise ArgumentError(f"unsupported keyword arguments for mode {mode!r}: {unknown}")
     result = fresh(array)
     if isinstance(pad_width, dict):
-        pad_width = [
-            np.broadcast_to(pad_width.get(k, pad_width.get(k - result.ndim, 0)), 2)
-            for k in range(result.ndim)
-        ]
+        by_axis = {one_axis(axis, result.ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(result.ndim)]
     widths = _per_side(np.asarray(pad_width), result.ndim)
     if widths.dtype.kind not in "iu":
         raise DTypeError("`pad_width` must be of integral type")
@@ -99,7 +98,7 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
         raise ArgumentError("`pad_width` can't contain negative values")
     mode = "constant" if mode == "empty" else mode
     takes_values = mode in ("constant", "linear_ramp")
-    option = next(iter(kwargs.values()), 0 if takes_values else None)
+    option: Any = next(iter(kwargs.values()), 0 if takes_values else None)
     if mode == "constant" and not np.ndim(option):
         shape = tuple(map(int, widths.sum(axis=1) + result.shape))
         background = build.broadcast(as_node(fresh(option), result.dtype), shape)

@@ -78,8 +78,8 @@ def vecdot(
     def product(a: Node, b: Node) -> Node:
         return _product(_conjugate(a), b, True, True)
 
-    rows = (np.moveaxis(array_of(x), axis, -1) for x in (x1, x2))
-    return _generalised(np.vecdot, product, *rows, out=out, dtype=dtype, casting=casting)
+    left, right = (np.moveaxis(array_of(x), axis, -1) for x in (x1, x2))
+    return _generalised(np.vecdot, product, left, right, out, dtype=dtype, casting=casting)
 
 
 @implements(np.linalg.matmul)
@@ -143,7 +143,7 @@ def kron(a: Array, b: Array) -> Array:
     x = build.reshape(x, tuple(n for length in left for n in (length, 1)))
     y = build.reshape(y, tuple(n for length in right for n in (1, length)))
     shape = tuple(m * n for m, n in zip(left, right, strict=True))
-    return deliver(build.reshape(as_node(wrap(x) * wrap(y)), shape))
+    return deliver(build.reshape(as_node(fresh(wrap(x)) * wrap(y)), shape))
 
 
 @implements(np.cross)
@@ -156,8 +156,8 @@ def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1,
         raise ShapeError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
-    u, v = (*u, 0), (*v, 0)
-    return np.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+    p, q = (*u, 0), (*v, 0)
+    return np.stack([p[i] * q[j] - p[j] * q[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
 
 
 @implements(np.linalg.cross)

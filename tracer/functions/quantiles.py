@@ -16,6 +16,7 @@ from fusecl.tracer.functions.common import (
     flag,
     fresh,
     inexact,
+    require_all,
     working,
 )
 from fusecl.tracer.functions.sorting import reordered
@@ -107,12 +108,15 @@ def _register_quantile(function: Any, whole: int, skip_nan: bool) -> None:
         # The dtype of the result has changed between versions of NumPy, so NumPy is asked.
         kind = operand_type(q)
         if levels.op == "constant":
+            fractions = levels.attrs["value"].ravel() / whole
             example = levels.attrs["value"].item() if isinstance(kind, type) else levels.attrs["value"]
         else:
+            fractions = np.ravel(array_of(q)) / whole
+            require_all((fractions >= 0) & (fractions <= 1), f"q must be in the range [0, {whole}]")
             example = kind(0) if isinstance(kind, type) else np.zeros(levels.shape, kind)
         dtype = function(np.ones(2, a.dtype), example, method=method).dtype
         rows = SortedRows(a, axis, skip_nan)
-        values = _quantiles(rows, np.ravel(array_of(q)) / whole, method, inexact(dtype))
+        values = _quantiles(rows, fractions, method, inexact(dtype))
         return deliver(rows.result(fresh(values, dtype), levels.shape, keepdims), out)
 
 

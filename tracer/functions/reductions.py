@@ -18,6 +18,7 @@ from fusecl.tracer.functions.common import (
     fresh,
     one_axis,
     replaced,
+    require_all,
 )
 from fusecl.tracer.functions.ufunc_methods import accumulate, reduce
 
@@ -90,6 +91,8 @@ def _register_position(combine: str, function: Any, for_nan: float | None = None
             return deliver(build.constant(0, np.int64), out)
         if not all(x.shape[axis] for axis in axes):
             raise ArgumentError(f"attempt to get {combine} of an empty sequence")
+        if for_nan is not None and x.dtype.kind in "fc":
+            require_all(np.any(~np.isnan(array_of(a)), tuple(axes)), "All-NaN slice encountered")
         return deliver(build.reduce(x, combine, axes, flag(keepdims)), out)
 
 

@@ -30,7 +30,8 @@ def _order(a: Array, axis: int) -> Array:
         real, imag = np.real(a), np.imag(a)
         return lexsort([imag, real, fresh(np.isnan(real), np.int8) * 2 + np.isnan(imag)], axis)
     rows = as_node(np.moveaxis(a, axis, -1))
-    return fresh(np.moveaxis(wrap(build.make("argsort", rows)), -1, axis))
+    order: Array = wrap(build.make("argsort", rows))
+    return fresh(np.moveaxis(order, -1, axis))
 
 
 @implements(np.argsort)
@@ -48,7 +49,7 @@ def sort(a: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> A
 
 def _register_partition(function: Any, in_full: Any) -> None:
     @implements(function)
-    def partition(a: Array, kth: Any, axis: Any = -1, kind: str = "introselect") -> Array:
+    def partition(a: Array, kth: Any, axis: Any = -1, kind: Any = "introselect") -> Array:
         x, k = along(a, axis)
         np.partition(np.broadcast_to(False, x.shape[k]), np.asarray(kth), kind=kind)
         return in_full(a, axis)

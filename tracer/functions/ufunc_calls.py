@@ -36,7 +36,7 @@ def operand_type(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def resolve(ufunc: np.ufunc, signature: Any, casting: str, *types: Any) -> tuple[DType, ...]:
+def resolve(ufunc: np.ufunc, signature: Any, casting: Any, *types: Any) -> tuple[DType, ...]:
     """The dtypes of NumPy's loop for these types of inputs and outputs."""
     options = {} if signature is None else {"signature": signature}
     return tuple(map(checked_dtype, ufunc.resolve_dtypes(types, casting=casting, **options)))

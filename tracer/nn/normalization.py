@@ -45,7 +45,7 @@ def batch_norm(
 ) -> Tensor:
     """Standardise each channel of `(batch, channel, ...)`, then scale and shift it.
 
-    With `training`, the batch's own statistics are used, and the running ones, if given, are updated in place.
+    `training` uses the statistics of the batch, and updates the running ones, if given, in place.
     """
     x = tensor(x, "x")
     require_channels(x, 2)

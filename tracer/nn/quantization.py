@@ -20,7 +20,7 @@ def _parameter(values: Any, name: str, x: Tensor, axis: int, kinds: str) -> Tens
 
 
 def _reciprocal(scale: Tensor) -> Tensor:
-    """`1 / scale`, correctly rounded. OpenCL does not promise that in float32, so integers do the division."""
+    """`1 / scale`, correctly rounded. OpenCL does not promise that in float32, so integers divide."""
     if not is_traced(scale) or scale.dtype != np.float32:
         return np.reciprocal(scale)
     bits = cast(wrap(build.make("bitcast", as_node(scale), dtype=np.dtype(np.int32))), np.int64)
@@ -39,7 +39,7 @@ def quantize(x: Any, scale: Any, zero_point: Any = 0, axis: int = 1, dtype: DTyp
     x, dtype = tensor(x, "x"), np.dtype(dtype)
     if dtype.kind not in "iu" or dtype.itemsize > 4:
         raise DTypeError(f"cannot quantize to {dtype}. Use an integer dtype of at most 32 bits")
-    real, limits = np.float64 if x.dtype == np.float64 else np.float32, np.iinfo(dtype)
+    real, limits = np.float64 if x.dtype == np.float64 else np.float32, np.iinfo(dtype.name)
     scale = cast(_parameter(scale, "scale", x, axis, "iuf"), real)
     zero_point = _parameter(zero_point, "zero_point", x, axis, "iu")
     if not is_traced(scale) and not np.all((scale > 0) & np.isfinite(scale)):

@@ -14,7 +14,7 @@ Padding = int | str | Sequence[int | Sequence[int]]
 
 def spread(value: Any, name: str, rank: int) -> tuple[Any, ...]:
     """An option as one entry for each of `rank` axes."""
-    entries = tuple(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else (value,)
+    entries = tuple(value) if isinstance(value, Sequence) or getattr(value, "ndim", False) else (value,)
     if len(entries) not in (1, rank):
         raise ArgumentError(f"{name}={value!r} has {len(entries)} entries. Give one, or {rank}")
     return entries * (rank // len(entries))

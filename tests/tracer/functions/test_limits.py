@@ -1,0 +1,74 @@
+"""What cannot be compiled is refused, and what is wrong only at run time is reported then."""
+
+import numpy as np
+import pytest
+from interpreted import traced
+
+from fusecl.ir.errors import TracedValueError, UnsupportedError
+
+
+@pytest.mark.parametrize(
+    ("expression", "cure"),
+    [
+        ("np.bincount(idx)", "minlength"),
+        ("np.histogram(v, 'auto')", "number of bins"),
+        ("np.where(mask)", "np.where"),
+        ("np.compress(mask[0], v)", "np.where"),
+        ("la.norm(m, 2)", "singular values"),
+        ("np.pad(v, 9, 'reflect', reflect_type='odd')", "in steps"),
+        ("np.add.at(idx, idx, v)", "Cast the values"),
+        ("np.quantile(v, 0.5, method='inverted_cdf', weights=w)", "weights"),
+        ("np.subtract.accumulate(np.tile(long, 99))", "fusecl.scan"),
+    ],
+)
+def test_refusals_name_the_line_and_the_cure(cases, expression, cure):
+    with pytest.raises(UnsupportedError, match=f"<string>:1: .*{cure}"):
+        cases.run(expression)
+
+
+@pytest.mark.parametrize("expression", ["np.repeat(v, idx)", "np.roll(v, idx[0])", "np.delete(v, idx)"])
+def test_shapes_cannot_be_traced(cases, expression):
+    with pytest.raises(TracedValueError):
+        cases.run(expression)
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("np.bincount(idx, minlength=2)", "minlength"),
+        ("np.bincount(-idx, minlength=9)", "minlength"),
+        ("np.take(v, idx + 2)", "out of bounds"),
+        ("np.choose(idx, [v, w])", "invalid entry"),
+        ("np.unravel_index(idx, (1, 2))", "out of bounds"),
+        ("np.histogram(holes)", "not finite"),
+        ("la.inv(sq * 0)", "Singular"),
+        ("la.cholesky(-abs(sq))", "positive definite"),
+        ("np.quantile(v, scale * 5)", "range"),
+        ("np.nanargmax(holes[:1], 0)", "All-NaN"),
+    ],
+)
+def test_bad_values_raise_at_run_time(cases, expression, message):
+    with pytest.raises(IndexError, match=message):
+        cases.run(expression)
+
+
+@pytest.mark.parametrize(
+    "chain", [lambda a, v: np.einsum("ij,jk,k", a, a, v), lambda a, v: np.linalg.multi_dot([a, a, v])]
+)
+def test_contractions_take_the_cheap_order(chain):
+    graph = traced(chain, np.ones((9, 9)), np.ones(9)).graph
+    assert [node.size for node in graph.nodes if node.op == "matmul"] == [9, 9]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.std(x, where=x > 0) + np.nanmean(x) + np.median(x),
+        lambda x: np.gradient(x) + np.sinc(x) + np.round(x, 2) + np.logaddexp(x, 1),
+        lambda x: np.linalg.norm(x) + np.isclose(x, 1) + np.pad(x, 1, "mean").sum(),
+        lambda x: np.quantile(x, 0.3) + np.histogram(x)[1],
+    ],
+)
+def test_float32_programs_need_no_float64(function):
+    graph = traced(function, np.ones(9, "f4")).graph
+    assert not [node for node in graph.pruned().nodes if node.dtype == np.float64]

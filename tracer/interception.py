@@ -1,0 +1,194 @@
+"""Sees the NumPy calls that dispatch does not: `np.zeros(n)`, `np.array([a, b])`, `np.float32(x)`.
+
+While any thread traces, NumPy's modules answer attribute look-ups through `_Watched`. It hands a wrapper
+only to the user's code in the tracing thread. Everyone else gets NumPy's own objects.
+"""
+
+import dis
+import functools
+import linecache
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.machinery import ExtensionFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.errors import ArgumentError
+from fusecl.tracer import dispatch, side_effects
+from fusecl.tracer.array import (
+    Form,
+    TracedArray,
+    as_node,
+    as_traced,
+    holds_traced,
+    is_traced,
+    traced_call,
+    wrap,
+    wrap_ordered,
+)
+from fusecl.tracer.methods import astype
+from fusecl.tracer.scratch import any_symbolic, call_concrete
+from fusecl.tracer.selection import Selection
+from fusecl.tracer.trace import current_trace, is_library, operation
+
+_MAKERS = (
+    *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"),
+    *("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "copy", "take"),
+    *("eye", "identity", "tri", "diag", "arange", "linspace", "logspace", "geomspace", "meshgrid", "indices"),
+)
+_ORIGINALS = {name: getattr(np, name) for name in _MAKERS}
+_MODULES = (np, np.linalg, np.random, np.lib.stride_tricks)
+_ARRAY_PARAMETERS = ("a", "x", "m", "v", "array", "ary", "arr")
+
+
+@dispatch.implements(np.array)
+def _array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0
+) -> TracedArray:
+    if is_traced(object) and object._form is Form.ARRAY:
+        result = astype(object, object.dtype if dtype is None else dtype, order or "K", copy=bool(copy))
+    else:
+        node = as_node(object, dtype)
+        result = wrap_ordered(node, range(node.ndim)[:: -1 if order == "F" else 1])
+    if copy is False and result is not object:
+        raise ArgumentError("unable to avoid a copy while creating an array as requested; use copy=None")
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@dispatch.implements(np.asarray, np.asanyarray)
+def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> TracedArray:
+    return _array(a, dtype, copy=copy, order=order)
+
+
+@dispatch.implements(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> TracedArray:
+    return _array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@dispatch.implements(np.asfortranarray)
+def _asfortranarray(a: Any, dtype: Any = None) -> TracedArray:
+    return _array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@dispatch.implements(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> TracedArray:
+    value = as_node(fill_value, dtype)
+    result = _array(wrap(build.full(np.broadcast_to(0, shape).shape, 0, value.dtype)), order=order)
+    result[...] = wrap(value)
+    return result
+
+
+def _stacked(value: Any) -> Any:
+    return as_traced(value) if type(value) in (list, tuple) and holds_traced(value) else value
+
+
+def _call(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_ufunc = isinstance(original, np.ufunc)
+    if not any_symbolic([args, *kwargs.values()]):
+        if original is np.random.default_rng and all(seed is None for seed in (*args, *kwargs.values())):
+            side_effects.warn_of_frozen_draws("an unseeded generator")
+        written = dispatch.written_arguments(original)
+        return call_concrete(original, args, kwargs, written)
+    with operation():
+        if isinstance(original, type):
+            converted = _stacked(args[0]).astype(original)
+            return converted if converted.ndim else converted[()]
+        if is_ufunc:
+            return original(*map(_stacked, args), **kwargs)
+        if original not in dispatch.IMPLEMENTATIONS or Selection in map(type, (*args, *kwargs.values())):
+            return original(*args, **kwargs)
+        signature = dispatch.numpy_signature(original)
+        if args and signature and next(iter(signature.parameters)) in _ARRAY_PARAMETERS:
+            args = (_stacked(args[0]), *args[1:])
+        return traced_call(original, args, kwargs)
+
+
+def _is_traced_user(module: str) -> bool:
+    return current_trace() is not None and not is_library(module)
+
+
+@functools.cache
+def _wrapper(original: Any) -> Callable[..., Any]:
+    @functools.wraps(original, updated=())
+    def intercepted(*args: Any, **kwargs: Any) -> Any:
+        if _is_traced_user(sys._getframe(1).f_globals.get("__name__", "")):
+            return _call(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    return intercepted
+
+
+@functools.lru_cache(maxsize=256)
+def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bool]:
+    """For each instruction that reads an attribute, and its name: whether an opening parenthesis follows."""
+    found = {}
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
+            _, line, _, end = instruction.positions or dis.Positions()
+            rest = linecache.getline(filename, line or 0).encode()[end:]
+            found[instruction.offset, instruction.argval] = rest.startswith(b"(")
+    return found
+
+
+class _Watched(ModuleType):
+    def __getattribute__(self, name: str) -> Any:
+        value, caller = super().__getattribute__(name), sys._getframe(1)
+        if not _is_traced_user(caller.f_globals.get("__name__", "")) or not callable(value):
+            return value
+        if isinstance(value, type) and not issubclass(value, np.number | np.bool_):
+            return value
+        is_called = _look_ups(caller.f_code, caller.f_code.co_filename).get((caller.f_lasti, name))
+        if is_called is None:
+            # Compiled code has no frame of its own, and takes what np.empty gives for an ndarray unchecked.
+            return value
+        # A wrapper that is called at once cannot be told from NumPy's object, as by `dtype is np.float32`.
+        return _wrapper(value) if is_called or value is _ORIGINALS.get(name) else value
+
+
+_lock = threading.Lock()
+_tracers: list[object] = []
+_rebound: list[tuple[dict[str, Any], str, Any]] = []
+
+
+def _is_extension(module: ModuleType) -> bool:
+    return isinstance(vars(module).get("__loader__"), ExtensionFileLoader)
+
+
+def _rebind_imported_names(namespaces: Iterable[dict[str, Any]]) -> None:
+    """`from numpy import zeros` took the function before the trace began."""
+    makers = set(map(id, _ORIGINALS.values()))
+    found = [(names, name) for names in namespaces for name, x in list(names.items()) if id(x) in makers]
+    for title, module in list(sys.modules.items()):
+        if type(module) is ModuleType and not is_library(title) and not _is_extension(module):
+            found += [(vars(module), name) for name in vars(module).keys() & _ORIGINALS.keys()]
+    for names, name in found:
+        if id(original := names.get(name)) in makers:
+            _rebound.append((names, name, original))
+            names[name] = _wrapper(original)
+
+
+@contextmanager
+def intercepting(namespaces: Iterable[dict[str, Any]]) -> Iterator[None]:
+    """`namespaces` are globals that may hold NumPy's functions under other names."""
+    with _lock:
+        _tracers.append(None)
+        for module in _MODULES:
+            module.__class__ = _Watched
+        _rebind_imported_names(namespaces)
+    try:
+        yield
+    finally:
+        with _lock:
+            _tracers.pop()
+            if not _tracers:
+                for module in _MODULES:
+                    module.__class__ = ModuleType
+                for names, name, original in _rebound:
+                    if names.get(name) is _wrapper(original):
+                        names[name] = original
+                _rebound.clear()

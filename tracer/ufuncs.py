@@ -1,1 +1,0 @@
-"""Calls of ufuncs are in `functions.ufunc_calls`."""
