@@ -118,6 +118,9 @@ class TracedArray(ArraySurface):
         return wrap(as_node(rounded), self._form)
 
     def _operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        if ufunc is np.power and self._form is Form.ARRAY and type(operands[1]) is int and operands[1] == 2:
+            # NumPy's operator takes this short cut, which gives another dtype for bools.
+            return np.square(self)
         if self._form is not Form.WEAK or not all(map(is_weak, operands)):
             return ufunc(*operands)
         with operation():

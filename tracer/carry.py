@@ -39,7 +39,7 @@ class Slot(NamedTuple):
         dtype = np.result_type(self._promoter(), other._promoter())
         if any(slot.form is not Form.WEAK and slot.dtype != dtype for slot in (self, other)):
             raise DTypeError(
-                f"{what} must agree in dtype, but have {self.dtype} and {other.dtype}. Convert one with astype"
+                f"{what} must agree in dtype, but have {self.dtype} and {other.dtype}. Use astype on one"
             )
         return Slot(dtype, self.shape, other.form if self.form is Form.WEAK else self.form)
 

@@ -19,7 +19,7 @@ def checked_dtype(dtype: DTypeLike) -> DType:
     dtype = np.dtype(dtype)
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise DTypeError(
-            f"values of dtype {dtype} cannot be compiled; use bool, an integer, float16/32/64 or complex64/128"
+            f"values of dtype {dtype} cannot be compiled; use bool, integers, float16/32/64 or complex64/128"
         )
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

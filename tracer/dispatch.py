@@ -102,7 +102,7 @@ def _operand(value: Any, is_written: bool) -> Any:
 def untraceable_write() -> UnsupportedError:
     return UnsupportedError(
         "a traced value is written into a plain NumPy array. If that array is global or closed over, pass it "
-        "as an argument. If it is a scratch array, make it with np.array(...) or np.zeros(...) in the function"
+        "as an argument. If it is a scratch array, make it in the function with np.array or np.zeros"
     )
 
 

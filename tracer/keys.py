@@ -16,7 +16,7 @@ class Key:
     region: Region
     """The slices, integers and new axes. It keeps whole the axes that `arrays` index."""
     arrays: dict[int, Any]
-    """By axis of the region: concrete indices in range, traced indices, or a traced mask that starts there."""
+    """By axis of the region: concrete indices in range, traced ones, or a traced mask that starts there."""
     base_axes: dict[int, int]
     """The axis of the array behind each of `arrays`, for messages."""
     position: int

@@ -30,7 +30,7 @@ from fusecl.tracer.functions.common import (
     target_of,
     working,
 )
-from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE, ON_BOOL, apply, call, operand_type, resolve
+from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE, ON_BOOL, call, operand_type, resolve
 from fusecl.tracer.indexing import scatter_into
 
 LONGEST_UNROLLED_FOLD = 1024
@@ -59,7 +59,7 @@ def _operand(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> Node:
 
 
 def _step(ufunc: np.ufunc, a: Node, b: Node) -> Node:
-    return build.cast(apply(ufunc, [a, b])[0], a.dtype)
+    return as_node(call(ufunc, wrap(a), wrap(b)), a.dtype)
 
 
 def _running(ufunc: np.ufunc, x: Node, axis: int, start: Node | None, mask: Node | None) -> list[Node]:

@@ -12,7 +12,8 @@ from fusecl.ir import errors
 def noise(*shape, dtype=np.float32):
     rng = np.random.default_rng(shape)
     if np.dtype(dtype).kind == "f":
-        return rng.normal(size=shape).astype(dtype)
+        # On a grid, sums of products are exact in any order.
+        return (np.rint(rng.normal(size=shape) * 32) / 32).astype(dtype)
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 

@@ -1,0 +1,58 @@
+"""Random programs against NumPy. FUSECL_FUZZ_PROGRAMS says how many, and FUSECL_FUZZ_SEED which.
+
+A failure prints a script that repeats it: run that with tests/ on PYTHONPATH.
+"""
+
+import os
+
+import pytest
+from fuzz.program import execute, source_of
+from fuzz.steps import random_program
+from hypothesis import HealthCheck, Phase, assume, given, seed, settings
+from hypothesis import strategies as st
+
+from fusecl.ir.errors import UnsupportedError
+
+PROGRAMS = int(os.environ.get("FUSECL_FUZZ_PROGRAMS", "60"))
+SEED = int(os.environ.get("FUSECL_FUZZ_SEED", "0"))
+
+
+def failure_of(source):
+    try:
+        execute(source)
+    except Exception as error:
+        return error
+    return None
+
+
+def is_refusal(error):
+    """The one refusal that these programs can earn: a write to a reshape that may or may not be a view."""
+    return isinstance(error, UnsupportedError) and "may or may not" in str(error)
+
+
+def smaller_sources(program):
+    """Parts of the program. Each keeps all earlier writes, so its values are those that were judged exact."""
+    for count, line in enumerate(program.lines, 1):
+        yield source_of(program.arguments, program.lines[:count], [line.defines] if line.defines else [])
+
+
+@seed(SEED)
+@settings(
+    max_examples=PROGRAMS,
+    phases=[Phase.generate],
+    database=None,
+    deadline=None,
+    report_multiple_bugs=False,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+@given(st.randoms(use_true_random=True))
+def test_random_programs_match_numpy(random):
+    program = random_program(random)
+    whole = source_of(program.arguments, program.lines, program.unused())
+    error = failure_of(whole)
+    assume(not is_refusal(error))
+    if error is not None:
+        for source in (*smaller_sources(program), whole):
+            if (found := failure_of(source)) and not is_refusal(found):
+                raise AssertionError(f"this program does not match NumPy:\n\n{source}") from found
+        pytest.fail(f"this program failed once with {error!r}, and then passed:\n\n{whole}")
