@@ -1,1 +1,1 @@
-"""ONNX models."""
+"""ONNX models. Every module here but the operators needs the `onnx` package."""

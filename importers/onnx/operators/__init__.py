@@ -1,1 +1,29 @@
-"""ONNX operators, written in NumPy and `fusecl.nn`."""
+"""ONNX's operators as NumPy functions. Each module registers its own when it is imported."""
+
+from fusecl.importers.onnx.operators import (
+    control,
+    elementwise,
+    indexing,
+    layers,
+    normalization,
+    quantization,
+    recurrent,
+    reductions,
+    resampling,
+    shapes,
+    signals,
+)
+
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "layers",
+    "normalization",
+    "quantization",
+    "recurrent",
+    "reductions",
+    "resampling",
+    "shapes",
+    "signals",
+]

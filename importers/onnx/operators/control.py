@@ -1,0 +1,174 @@
+"""Branches, loops, and sequences, which are Python lists whose length is known while tracing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import fusecl
+from fusecl.importers import arrays
+from fusecl.importers.arrays import Tensor, is_known, single
+from fusecl.importers.declaration import static_value
+from fusecl.importers.graph import Graph
+from fusecl.importers.onnx.operators.registry import operator
+from fusecl.ir.errors import UnsupportedError
+
+_MAX_UNROLLED = 10_000
+
+
+@dataclass(frozen=True)
+class Body:
+    graph: Graph
+    scope: Mapping[str, Tensor]
+
+    def __call__(self, *operands: Tensor) -> list[Tensor]:
+        captured = {name: self.scope[name] for name in self.graph.captured}
+        return self.graph.run(captured | dict(zip(self.graph.inputs, operands, strict=True)))
+
+
+@operator("If")
+def branch(condition: Tensor, *, then_branch: Body, else_branch: Body) -> tuple[Tensor, ...]:
+    if is_known(condition):
+        return tuple((then_branch if condition.item() else else_branch)())
+    return tuple(fusecl.cond(condition.reshape(()), lambda: then_branch(), lambda: else_branch()))
+
+
+def _shapes_vary(body: Graph) -> bool:
+    return not body.known_first().isdisjoint(body.inputs)
+
+
+def _stacks_rows(body: Graph) -> bool:
+    return len(body.outputs) >= len(body.inputs)
+
+
+def static_operands(body: Graph, inputs: Sequence[str]) -> list[str]:
+    """Those inputs of a `Loop` that decide a shape."""
+    needed = body.known_first()
+    carried = [outer for outer, inner in zip(inputs[2:], body.inputs[2:], strict=True) if inner in needed]
+    return [*inputs[:2], *carried] if _shapes_vary(body) or _stacks_rows(body) else []
+
+
+def _unrolled(
+    count: int | None, condition: Tensor, state: Sequence[Tensor], body: Body
+) -> tuple[Tensor, ...]:
+    rows: list[list[Tensor]] = []
+    while len(rows) != count and (condition is None or single(static_value(condition, "its condition"))):
+        if len(rows) == _MAX_UNROLLED:
+            raise UnsupportedError(
+                f"its shapes vary, so it is unrolled, and it runs past {len(rows):,} steps"
+            )
+        proceed, *results = body(np.array(len(rows), np.int64), np.array(True), *state)
+        condition, state = None if condition is None else proceed, results[: len(state)]
+        rows.append(results[len(state) :])
+    if not rows and _stacks_rows(body.graph):
+        raise UnsupportedError("it runs no step, so the shape of what it stacks is not known")
+    return *state, *map(np.stack, zip(*rows, strict=True))
+
+
+@operator("Loop")
+def loop(count: Tensor, condition: Tensor, *initial: Tensor, body: Body) -> tuple[Tensor, ...]:
+    if count is None and condition is None:
+        raise UnsupportedError("it has neither a trip count nor a condition, so it never ends")
+    is_uniform = not _shapes_vary(body.graph) and list not in map(type, initial)
+    if is_uniform and not _stacks_rows(body.graph):
+        limit = np.iinfo(np.int64).max if count is None else count.reshape(())
+
+        def advance(carry: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            proceed, *state = body(*(x[...] for x in carry))
+            return carry[0] + 1, carry[1] if condition is None else proceed.reshape(()), *state
+
+        start = (np.int64(0), np.True_ if condition is None else condition.reshape(()), *initial)
+        return tuple(fusecl.while_loop(lambda carry: carry[1] & (carry[0] < limit), advance, start)[2:])
+    steps = None if count is None else max(single(static_value(count, "its trip count")), 0)
+    ignores_state = body.graph.known_first(body.graph.outputs[:1]).isdisjoint(
+        [body.graph.inputs[0], *body.graph.inputs[2:]]
+    )
+    if not is_uniform or steps is None or (condition is not None and not ignores_state):
+        return _unrolled(steps, condition, initial, body)
+    if condition is not None and not single(static_value(condition, "its condition")):
+        steps = 0
+    elif condition is not None:
+        proceed = body(np.array(0, np.int64), np.array(True), *initial)[0]
+        steps = steps if single(static_value(proceed, "its condition")) else min(steps, 1)
+
+    def step(state: list[Tensor], counter: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        results = body(counter[...], np.array(True), *state)[1:]
+        return results[: len(state)], results[len(state) :]
+
+    state, stacks = fusecl.scan(step, list(initial), np.arange(*arrays.checked_shape([steps], np.int64)))
+    return *state, *stacks
+
+
+@operator("Scan", since=9)
+def scan(
+    *operands: Tensor,
+    body: Body,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> tuple[Tensor, ...]:
+    def options(values: Sequence[Tensor], axes: Sequence[int], reverse: Sequence[int]) -> Any:
+        return zip(values, axes or [0] * len(values), reverse or [0] * len(values), strict=True)
+
+    def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        results = body(*state, *(row[...] for row in rows))
+        return results[: len(state)], results[len(state) :]
+
+    inputs = options(operands[-num_scan_inputs:], scan_input_axes, scan_input_directions)
+    rows = [np.moveaxis(x, axis, 0)[:: -1 if backwards else 1] for x, axis, backwards in inputs]
+    state, stacks = fusecl.scan(step, list(operands[:-num_scan_inputs]), rows)
+    outputs = options(stacks, scan_output_axes, scan_output_directions)
+    return *state, *(np.moveaxis(y[:: -1 if backwards else 1], 0, axis) for y, axis, backwards in outputs)
+
+
+@operator("SequenceEmpty")
+def sequence_empty(*, dtype: Any = None) -> list[Tensor]:
+    return []
+
+
+@operator("SequenceConstruct")
+def sequence_construct(*items: Tensor) -> list[Tensor]:
+    return list(items)
+
+
+@operator("SequenceLength", unread=["items"])
+def sequence_length(items: list[Tensor]) -> Tensor:
+    return np.array(len(items), np.int64)
+
+
+@operator("SequenceAt", static=["position"])
+def sequence_at(items: list[Tensor], position: Any) -> Tensor:
+    return items[single(position)]
+
+
+@operator("SequenceInsert", static=["position"])
+def sequence_insert(items: list[Tensor], item: Tensor, position: Any = None) -> list[Tensor]:
+    at = len(items) if position is None else single(position)
+    if abs(at) > len(items):
+        raise IndexError(f"position {at} is out of bounds for a sequence of length {len(items)}")
+    return [*items[:at], item, *items[at:]]
+
+
+@operator("SequenceErase", static=["position"])
+def sequence_erase(items: list[Tensor], position: Any = None) -> list[Tensor]:
+    rest = list(items)
+    del rest[-1 if position is None else single(position)]
+    return rest
+
+
+@operator("SplitToSequence", static=["split"])
+def split_to_sequence(x: Tensor, split: Any = None, *, axis: int = 0, keepdims: int = 1) -> list[Tensor]:
+    if split is None and not keepdims:
+        return [part[...] for part in np.unstack(x, axis=axis)]
+    if not isinstance(split, list):
+        size, n = 1 if split is None else split, x.shape[axis]
+        split = [min(size, n - start) for start in range(0, n, size)]
+    return arrays.split(x, split, axis)
+
+
+@operator("ConcatFromSequence")
+def concat_from_sequence(items: list[Tensor], *, axis: int, new_axis: int = 0) -> Tensor:
+    return np.stack(items, axis) if new_axis else np.concatenate(items, axis)

@@ -1,0 +1,153 @@
+"""Quantised operators. Zero points become corrections to the sums, so that the products stay 8-bit."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from fusecl import nn
+from fusecl.importers import arrays
+from fusecl.importers.arrays import Tensor, along, cast, indexable, is_known, widened
+from fusecl.importers.onnx.operators.layers import conv_window
+from fusecl.importers.onnx.operators.registry import operator
+
+
+def _is_zero(zero_point: Tensor) -> bool:
+    return zero_point is None or (is_known(zero_point) and not zero_point.any())
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+    """A scale or zero point, to broadcast against `x`: one in all, along an axis, or for each block."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    if block_size:
+        return np.take(parameter, np.arange(x.shape[axis]) // block_size, axis)
+    return along(parameter, axis, x.ndim)
+
+
+def _saturated(steps: Tensor, zero_point: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    limits, steps = np.iinfo(dtype), widened(np.rint(steps))
+    steps = steps if _is_zero(zero_point) else steps + cast(zero_point, steps.dtype)
+    # fmax also gives NaN a value, which a cast would leave to the device.
+    return cast(np.fmin(np.fmax(steps, limits.min), limits.max), dtype)
+
+
+@operator("QuantizeLinear")
+def quantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: Any = None,
+    precision: Any = None,
+    saturate: int = 1,
+) -> Tensor:
+    """`saturate` is about the 8-bit floats, which are refused."""
+    real = np.result_type(scale.dtype if precision is None else precision, np.float16)
+    steps = cast(x, real) / cast(_spread(scale, x, axis, block_size), real)
+    if zero_point is None:
+        return _saturated(steps, None, np.dtype(np.uint8) if output_dtype is None else output_dtype)
+    return _saturated(steps, _spread(zero_point, x, axis, block_size), zero_point.dtype)
+
+
+@operator("DequantizeLinear")
+def dequantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: Any = None,
+) -> Tensor:
+    if not _is_zero(zero_point):
+        x = cast(x, np.int32) - _spread(zero_point, x, axis, block_size)
+    values = cast(x, np.float32) * _spread(scale, x, axis, block_size)
+    return cast(values, scale.dtype if output_dtype is None else output_dtype)
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    low, high, byte = x.min(initial=0), x.max(initial=0), np.dtype(np.uint8)
+    scale = np.where(high == low, 1, high - low) / 255
+    zero_point = _saturated(-low / scale, None, byte)
+    return _saturated(x / scale, zero_point, byte), scale, zero_point
+
+
+def _per_row(parameter: Tensor) -> Tensor:
+    return parameter[:, None] if parameter.ndim == 1 and parameter.size > 1 else parameter
+
+
+@operator("MatMulInteger")
+def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor = None, b_zero: Tensor = None) -> Tensor:
+    if b.ndim == 1:
+        return matmul_integer(a, b[:, None], a_zero, b_zero)[..., 0]
+    if a.ndim == 1:
+        return matmul_integer(a[None], b, a_zero, b_zero)[..., 0, :]
+    if b.ndim == 2:
+        sums = nn.linear(a, b.T)
+    else:
+        sums = cast(indexable(a, b), np.int32) @ cast(indexable(b, a), np.int32)
+    if not _is_zero(b_zero):
+        sums = sums - a.sum(axis=-1, dtype=np.int32, keepdims=True) * b_zero
+    if not _is_zero(a_zero):
+        columns = b.sum(axis=-2, dtype=np.int32, keepdims=True)
+        columns = columns if _is_zero(b_zero) else columns - b.shape[-2] * cast(b_zero, np.int32)
+        sums = sums - _per_row(a_zero) * columns
+    return sums
+
+
+@operator("ConvInteger")
+def conv_integer(
+    x: Tensor, w: Tensor, x_zero: Tensor = None, w_zero: Tensor = None, *, group: int = 1, **options: Any
+) -> Tensor:
+    window = conv_window(x, w, **options)
+    if not _is_zero(x_zero):
+        # Padding stands for the real number 0, and then one correction is right at the borders too.
+        x = arrays.pad(x, [(0, 0), (0, 0), *window.padding], value=x_zero)
+        window = dataclasses.replace(window, padding=[(0, 0)] * len(window.size))
+    sums = window.conv(x, w, None, group)
+    filters = w.sum(axis=tuple(range(1, w.ndim)), dtype=np.int32)
+    if not _is_zero(w_zero):
+        patches = window.conv(x, np.ones((group, *w.shape[1:]), w.dtype), None, group)
+        patches = patches if group == 1 else np.repeat(patches, w.shape[0] // group, axis=1)
+        sums = sums - patches * _spread(w_zero, x, 1)
+        filters = filters - math.prod(w.shape[1:]) * cast(w_zero, np.int32)
+    return sums if _is_zero(x_zero) else sums - x_zero.reshape(()) * along(filters, 1, x.ndim)
+
+
+@operator("QLinearMatMul", widen=True)
+def qlinear_matmul(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+) -> Tensor:
+    sums = cast(matmul_integer(a, b, a_zero, b_zero), np.float32)
+    return _saturated(sums * (_per_row(a_scale) * b_scale / scale), zero_point, zero_point.dtype)
+
+
+@operator("QLinearConv")
+def qlinear_conv(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    bias: Tensor = None,
+    **options: Any,
+) -> Tensor:
+    sums = conv_integer(x, w, x_zero, w_zero, **options)
+    sums = sums if bias is None else sums + along(bias, 1, x.ndim)
+    steps = cast(sums, np.float32) * _spread(x_scale * w_scale / scale, x, 1)
+    return _saturated(steps, zero_point, zero_point.dtype)

@@ -1,0 +1,36 @@
+"""The table of operators.
+
+A function has ONNX's operands, attribute names and defaults. Where an attribute became an operand in a later
+opset, one parameter serves both. Results are cast to the dtype that the schema ties them to.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+from fusecl.importers.declaration import Operator
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPERATORS: dict[str, dict[int, Operator]] = defaultdict(dict)
+"""By name, and by the first opset that the implementation is for."""
+
+
+def operator(
+    *names: str,
+    since: int = 1,
+    static: Collection[str] = (),
+    unread: Collection[str] = (),
+    widen: bool = False,
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        for name in names:
+            OPERATORS[name][since] = Operator(function, static, unread, widen)
+        return function
+
+    return register
+
+
+def find(name: str, opset: int) -> Operator | None:
+    versions = OPERATORS.get(name, {})
+    return versions.get(max((since for since in versions if since <= opset), default=0))

@@ -1,0 +1,159 @@
+"""Operators that make tensors, or move their elements."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusecl.importers import arrays
+from fusecl.importers.arrays import Tensor, checked_shape, choice, listed, single
+from fusecl.importers.errors import ModelError
+from fusecl.importers.onnx.operators.registry import operator
+from fusecl.ir.errors import UnsupportedError
+
+
+@operator("Constant")
+def constant(
+    *,
+    value: Tensor = None,
+    value_float: Any = None,
+    value_floats: Any = None,
+    value_int: Any = None,
+    value_ints: Any = None,
+) -> Tensor:
+    forms = [(value, None), (value_float, "f4"), (value_floats, "f4"), (value_int, "i8"), (value_ints, "i8")]
+    given = [np.asarray(x, dtype) for x, dtype in forms if x is not None]
+    if len(given) != 1:
+        raise ModelError(f"it must have one value, but has {len(given)}")
+    return given[0]
+
+
+@operator("ConstantOfShape", static=["shape"])
+def constant_of_shape(shape: Any, *, value: Tensor = None) -> Tensor:
+    fill = np.float32(0) if value is None else value.reshape(())
+    return np.broadcast_to(fill, checked_shape(listed(shape), fill.dtype))
+
+
+@operator("Range", static=["start", "limit", "delta"])
+def range_of(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Tensor:
+    """In float64, which is at least what `stash_type` asks for."""
+    start, limit, delta = single(start), single(limit), single(delta)
+    count = -((start - limit) // delta) if isinstance(delta, int) else math.ceil((limit - start) / delta)
+    return start + np.arange(*checked_shape([max(count, 0)], np.int64)) * delta
+
+
+@operator("EyeLike", unread=["x"])
+def eye_like(x: Tensor, *, dtype: Any = None, k: int = 0) -> Tensor:
+    rows, columns = x.shape
+    return np.eye(rows, columns, k, x.dtype if dtype is None else dtype)
+
+
+@operator("Shape", unread=["x"])
+def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return np.array(x.shape[start:end], np.int64)
+
+
+@operator("Size", unread=["x"])
+def size_of(x: Tensor) -> Tensor:
+    return np.array(x.size, np.int64)
+
+
+@operator("Reshape", static=["shape"])
+def reshape(x: Tensor, shape: Any, *, allowzero: int = 0) -> Tensor:
+    return arrays.reshape(x, shape, zero_copies=not allowzero)
+
+
+@operator("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    if not -x.ndim <= axis <= x.ndim:
+        raise ModelError(f"axis {axis} is out of bounds for shape {x.shape}")
+    return x.reshape((math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+@operator("Squeeze", static=["axes"])
+def squeeze(x: Tensor, axes: Any = None) -> Tensor:
+    return np.squeeze(x, None if axes is None else tuple(listed(axes)))
+
+
+@operator("Unsqueeze", static=["axes"])
+def unsqueeze(x: Tensor, axes: Any) -> Tensor:
+    return np.expand_dims(x, tuple(listed(axes)))
+
+
+@operator("Transpose")
+def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
+    return np.transpose(x, perm)
+
+
+operator("Expand", static=["shape"])(arrays.expand)
+operator("Slice", static=["starts", "ends", "axes", "steps"])(arrays.sliced)
+
+
+@operator("Tile", since=6, static=["repeats"])
+def tile(x: Tensor, repeats: list[int]) -> Tensor:
+    checked_shape([n * times for n, times in zip(x.shape, repeats, strict=True)], x.dtype)
+    return np.tile(x, repeats)
+
+
+@operator("Concat")
+def concat(*parts: Tensor, axis: int) -> Tensor:
+    return np.concatenate(parts, axis)
+
+
+@operator("Split", static=["split"])
+def split_up(
+    x: Tensor, split: Any = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
+) -> tuple[Tensor, ...]:
+    if split is None:
+        size = -(-x.shape[axis] // outputs)
+        split = [size] * (outputs - 1) + [x.shape[axis] - size * (outputs - 1)]
+    if outputs != len(split) or num_outputs not in (None, outputs):
+        raise ModelError(f"it has {outputs} outputs, but {num_outputs or len(split)} parts")
+    return tuple(arrays.split(x, split, axis))
+
+
+@operator("Pad", static=["pads", "axes"])
+def pad(
+    x: Tensor, pads: list[int], value: Tensor = None, axes: Any = None, *, mode: str = "constant"
+) -> Tensor:
+    axes = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim)
+    pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
+    mode = choice("mode", mode, {name: name for name in ("constant", "reflect", "edge", "wrap")})
+    value = np.array(value, x.dtype) if type(value) is float else value
+    return arrays.pad(x, [pairs.get(axis, (0, 0)) for axis in range(x.ndim)], mode, value)
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = x.shape
+    depth, block = channels // blocksize**2, (blocksize, blocksize)
+    modes = {"DCR": ((*block, depth), (0, 3, 4, 1, 5, 2)), "CRD": ((depth, *block), (0, 1, 4, 2, 5, 3))}
+    parts, order = choice("mode", mode, modes)
+    moved = x.reshape((batch, *parts, height, width)).transpose(order)
+    return moved.reshape((batch, depth, height * blocksize, width * blocksize))
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = x.shape
+    rows, columns = height // blocksize, width // blocksize
+    order = choice("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
+    moved = x.reshape((batch, channels, rows, blocksize, columns, blocksize)).transpose(order)
+    return moved.reshape((batch, channels * blocksize**2, rows, columns))
+
+
+@operator("Trilu")
+def trilu(x: Tensor, k: Tensor = None, *, upper: int = 1) -> Tensor:
+    diagonals = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+    edge = 0 if k is None else k.reshape(())
+    return np.where(diagonals >= edge if upper else diagonals <= edge, x, x.dtype.type(0))
+
+
+@operator("Dropout", since=7, static=["training_mode"])
+def dropout(
+    x: Tensor, ratio: Tensor = None, training_mode: Any = False, *, seed: int = 0
+) -> tuple[Tensor, Tensor]:
+    if single(training_mode):
+        raise UnsupportedError("training needs random numbers. Export the model in inference mode")
+    return x, np.broadcast_to(True, x.shape)

@@ -1,0 +1,35 @@
+"""Fourier transforms. The last axis holds the real part, and the imaginary part if there is one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from fusecl.importers.arrays import Tensor, single
+from fusecl.importers.errors import ModelError
+from fusecl.importers.onnx.operators.registry import operator
+
+
+@operator("DFT", since=20, static=["length", "axis"], widen=True)
+def dft(x: Tensor, length: Any = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0) -> Tensor:
+    if x.shape[-1] not in (1, 2):
+        raise ModelError(f"the last axis of shape {x.shape} must have extent 1 or 2")
+    signal = x[..., 0] if x.shape[-1] == 1 else x[..., 0] + 1j * x[..., 1]
+    length, axis = single(length), normalize_axis_index(-2 if axis is None else single(axis), x.ndim)
+    if inverse and onesided:
+        return np.fft.irfft(signal, length, axis)[..., None]
+    spectrum = (np.fft.ifft if inverse else np.fft.rfft if onesided else np.fft.fft)(signal, length, axis)
+    return np.stack([spectrum.real, spectrum.imag], axis=-1)
+
+
+@operator("DFT", static=["length"], widen=True)
+def dft_17(x: Tensor, length: Any = None, *, axis: int = 1, inverse: int = 0, onesided: int = 0) -> Tensor:
+    return dft(x, length, axis, inverse=inverse, onesided=onesided)
+
+
+@operator("STFT", static=["step", "length"], widen=True)
+def stft(x: Tensor, step: Any, window: Tensor = None, length: Any = None, *, onesided: int = 1) -> Tensor:
+    if length is None:
+        length = x.shape[1] if window is None else len(window)
+    frames = np.lib.stride_tricks.sliding_window_view(x, single(length), axis=1)[:, :: single(step)]
+    return dft((frames if window is None else frames * window).mT, onesided=onesided)

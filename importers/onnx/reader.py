@@ -1,0 +1,44 @@
+"""From an ONNX file to a model."""
+
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from fusecl.importers.errors import ModelError
+from fusecl.importers.files import read_description
+from fusecl.importers.model import Model
+from fusecl.importers.onnx.tensors import info_of
+from fusecl.importers.onnx.translation import Translator
+from fusecl.ir.errors import UnsupportedError
+
+
+def read(path: Path) -> Model:
+    try:
+        proto = onnx.load_model_from_string(read_description(path))
+    except DecodeError:
+        raise ModelError(
+            "the file is truncated, or is not ONNX. Download it again; a Git LFS pointer needs `git lfs pull`"
+        ) from None
+    return from_proto(proto, path)
+
+
+def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return onnx.inliner.inline_local_functions(proto)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise ModelError(f"the model's own functions cannot be expanded: {error}") from None
+
+
+def from_proto(proto: onnx.ModelProto, path: Path | None = None) -> Model:
+    if not proto.HasField("graph") or not proto.opset_import:
+        raise ModelError("there is no graph or no opset. The file is truncated, or is not ONNX")
+    proto = _inlined(proto) if proto.functions else proto
+    translator = Translator(proto.opset_import, path)
+    if (opset := translator.opsets.get("", 0)) > onnx.defs.onnx_opset_version():
+        raise UnsupportedError(f"opset {opset} is newer than the onnx package. Run `pip install -U onnx`")
+    graph = translator.whole(proto.graph)
+    inputs = [info_of(value, "input") for value in proto.graph.input if value.name in graph.inputs]
+    outputs = [info_of(value, "output") for value in proto.graph.output]
+    return Model(path.stem if path else proto.graph.name, inputs, outputs, graph)
