@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fusecl.ir.errors import IndexingError
 from fusecl.ir.interpreter import interpret
 from fusecl.ir.verify import verify
 from fusecl.tracer.array import Form
@@ -28,7 +29,7 @@ def run(function, *args, outputs=None):
     values = {name: np.array(value) for name, value in interpret(result.graph, args).items()}
     for name, message in result.graph.checks.items():
         if values.pop(name):
-            raise IndexError(message)
+            raise IndexingError(message)
     for name, position in result.graph.writes.items():
         args[position][...] = values[name]
         values[name] = args[position]

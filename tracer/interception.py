@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import ArgumentError
+from fusecl.ir.errors import ArgumentError, UnsupportedError
 from fusecl.tracer import dispatch, side_effects
 from fusecl.tracer.array import (
     Form,
@@ -27,6 +27,8 @@ from fusecl.tracer.array import (
     as_traced,
     holds_traced,
     is_traced,
+    is_weak,
+    result_type,
     traced_call,
     wrap,
     wrap_ordered,
@@ -108,6 +110,29 @@ def _call(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         return traced_call(original, args, kwargs)
 
 
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    def __getitem__(self, key: Any) -> Any:
+        if not any_symbolic([key]):
+            return call_concrete(self._original.__getitem__, [key], {})
+        with operation():
+            items = key if type(key) is tuple else (key,)
+            if any(type(item) is str for item in items):
+                raise UnsupportedError("np.r_ and np.c_ cannot be compiled with a string. Use np.concatenate")
+            items = [np.r_[item] if type(item) is slice else item for item in items]
+            items = [item if is_weak(item) else as_traced(item) for item in items]
+            pieces: list[Any] = [as_traced(item, result_type(*items)) for item in items]
+            return (
+                np.column_stack(pieces)
+                if self._original is np.c_
+                else np.concatenate(list(map(np.atleast_1d, pieces)))
+            )
+
+
 def _is_traced_user(module: str) -> bool:
     return current_trace() is not None and not is_library(module)
 
@@ -138,9 +163,11 @@ def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bool]:
 class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         value, caller = super().__getattribute__(name), sys._getframe(1)
-        if not _is_traced_user(caller.f_globals.get("__name__", "")) or not callable(value):
+        if not _is_traced_user(caller.f_globals.get("__name__", "")):
             return value
-        if isinstance(value, type) and not issubclass(value, np.number | np.bool_):
+        if name in ("r_", "c_"):
+            return _Joiner(value)
+        if not callable(value) or (isinstance(value, type) and not issubclass(value, np.number | np.bool_)):
             return value
         is_called = _look_ups(caller.f_code, caller.f_code.co_filename).get((caller.f_lasti, name))
         if is_called is None:

@@ -50,7 +50,7 @@ class Operands:
 
     def _is_array(self, name, least_rank, kinds):
         value = self.program.evaluate(name)
-        return type(value) is not float and value.ndim >= least_rank and value.dtype.kind in kinds
+        return hasattr(value, "ndim") and value.ndim >= least_rank and value.dtype.kind in kinds
 
     def shaped(self, shape):
         """A variable of exactly this shape."""

@@ -13,10 +13,12 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError
 from fusecl.ir.graph import Node
 from fusecl.tracer.array import as_node, wrap
-from fusecl.tracer.functions.common import Array, fresh, working
+from fusecl.tracer.bounds import value_range
+from fusecl.tracer.functions.common import Array, fresh, require_all, working
 
 LARGEST_MULTIPLIED_POWER = 8
 """Each multiplication rounds, so higher powers of floats are left to `power`."""
+_NEGATIVE_POWER = "Integers to negative integer powers are not allowed. Make the base a float"
 
 
 def make_complex(real: Array, imag: Array) -> Array:
@@ -171,9 +173,12 @@ def power(x: Node, exponent: Node) -> Node:
     if exponent.op == "constant":
         values = exponent.attrs["value"]
         if x.dtype.kind == "i" and x.size and (values < 0).any():
-            raise ArgumentError("Integers to negative integer powers are not allowed. Make the base a float")
+            raise ArgumentError(_NEGATIVE_POWER)
         if not exponent.ndim:
             result = _constant_power(build.cast(x, working(x.dtype)), values.item())
             if result is not None:
                 return build.cast(result, x.dtype)
+    elif x.dtype.kind == "i" and x.size and value_range(exponent)[0] < 0:
+        require_all(fresh(wrap(exponent)) >= 0, _NEGATIVE_POWER)
+        exponent = build.make("maximum", exponent, build.constant(0, exponent.dtype))
     return build.make("power", x, exponent)

@@ -84,7 +84,8 @@ def _contracted(a: Term, b: Term, needed: set[str], sizes: dict[str, int]) -> Te
     columns = [label for label in b.labels if label not in a.labels]
     labels = batch + rows + columns
     if not inner or not rows + columns:
-        product = np.multiply(*(wrap(_arranged(term, labels + inner)) for term in (a, b)))
+        left: Array = wrap(_arranged(a, labels + inner))
+        product = left * wrap(_arranged(b, labels + inner))
         return _summed(Term(as_node(product), labels + inner), needed)
 
     def matrices(term: Term, down: list[str], across: list[str]) -> Node:

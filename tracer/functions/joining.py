@@ -9,7 +9,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import Node
-from fusecl.tracer.array import as_node, is_weak, result_type, wrap
+from fusecl.tracer.array import as_node, holds_traced, is_traced, is_weak, result_type, wrap
 from fusecl.tracer.constants import checked_dtype
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -119,6 +119,19 @@ def append(arr: Array, values: Array, axis: Any = None) -> Array:
     return concatenate([array_of(arr), array_of(values)], axis)
 
 
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
+    arr = array_of(arr)
+    axis = one_axis(axis, arr.ndim)
+    rows = np.moveaxis(arr, axis, -1)
+    results = [fresh(func1d(rows[index], *args, **kwargs)) for index in np.ndindex(rows.shape[:-1])]
+    if not results:
+        raise ShapeError("Cannot apply_along_axis when any iteration dimensions are 0")
+    first = results[0]
+    joined = np.reshape(stack(results, dtype=first.dtype, casting="unsafe"), rows.shape[:-1] + first.shape)
+    return np.moveaxis(joined, range(-first.ndim, 0), range(axis, axis + first.ndim))
+
+
 def _picked(x: Node, axis: int, index: Any) -> Array:
     """`x` at positions along `axis` that are known now. A few runs of them are copied as slices."""
     runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1) if index.size else []
@@ -156,12 +169,17 @@ def insert(arr: Array, obj: Any, values: Array, axis: Any = None) -> Array:
 
 @implements(np.roll)
 def roll(a: Array, shift: Any, axis: Any = None) -> Array:
+    a = array_of(a)
     if axis is None:
         return np.reshape(roll(wrap(flat(as_node(a))), shift, 0), a.shape)
     result = fresh(a)
-    for distance, k in np.broadcast(np.asarray(shift), axis):
-        k = one_axis(k, a.ndim)
-        if cut := -int(distance) % max(a.shape[k], 1):
+    distances = list(np.atleast_1d(fresh(shift, np.int64) if holds_traced(shift) else np.asarray(shift)))
+    for which, k in np.broadcast(np.arange(len(distances)), axis):
+        k, distance = one_axis(k, a.ndim), distances[which]
+        if is_traced(distance):
+            index = (positions(a.shape, k) - distance) % max(a.shape[k], 1)
+            result = wrap(gather_axis(as_node(result), k, as_node(index)))
+        elif cut := -int(distance) % max(a.shape[k], 1):
             result = concatenate([sliced(result, k, cut), sliced(result, k, 0, cut)], k)
     return result
 

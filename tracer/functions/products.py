@@ -151,12 +151,13 @@ def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1,
     if axis is not None:
         axisa = axisb = axisc = axis
     dtype = result_type(array_of(a), array_of(b))
-    u, v = np.unstack(fresh(a, dtype), axis=axisa), np.unstack(fresh(b, dtype), axis=axisb)
+    u: Array = np.unstack(fresh(a, dtype), axis=axisa)
+    v: Array = np.unstack(fresh(b, dtype), axis=axisb)
     if not {len(u), len(v)} <= {2, 3}:
         raise ShapeError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
-    p, q = (*u, 0), (*v, 0)
+    p, q = ([*x, 0] for x in (u, v))
     return np.stack([p[i] * q[j] - p[j] * q[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
 
 

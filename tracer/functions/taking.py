@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import DTypeError, IndexingError, ShapeError
-from fusecl.tracer.array import as_node, is_traced, result_type, view_of, wrap
+from fusecl.tracer.array import as_node, holds_traced, is_traced, result_type, view_of, wrap
 from fusecl.tracer.dispatch import data_dependent_shape, implements
 from fusecl.tracer.functions.common import (
     Array,
@@ -75,6 +75,16 @@ def put_along_axis(arr: Array, indices: Array, values: Array, axis: Any) -> None
     arr = target_of(arr)
     arr, axis = (view_of(arr, (arr.size,)), 0) if axis is None else (arr, axis)
     scatter_into(arr, _key_along(arr, indices, axis), values)
+
+
+@implements(np.ix_)
+def open_mesh(*args: Array) -> tuple[Array, ...]:
+    if any(is_traced(x) and x.dtype == bool for x in args):
+        raise data_dependent_shape("np.ix_ of a mask")
+    vectors = [array_of(x if holds_traced(x) else np.ix_(x)[0]) for x in args]
+    if any(x.ndim != 1 for x in vectors):
+        raise ShapeError("Cross index must be 1 dimensional")
+    return tuple(np.reshape(x, replaced((1,) * len(args), k, x.size)) for k, x in enumerate(vectors))
 
 
 @implements(np.choose)

@@ -12,6 +12,7 @@ from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.reduction import COMBINERS, identity
 from fusecl.tracer.array import as_node, wrap
 from fusecl.tracer.constants import checked_dtype
+from fusecl.tracer.control_flow import scan
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     UNSET,
@@ -25,12 +26,13 @@ from fusecl.tracer.functions.common import (
     integers,
     mask_of,
     one_axis,
+    positions,
     sliced,
     stretched,
     target_of,
     working,
 )
-from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE, ON_BOOL, call, operand_type, resolve
+from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE, ON_BOOL, apply, call, operand_type, resolve
 from fusecl.tracer.indexing import scatter_into
 
 LONGEST_UNROLLED_FOLD = 1024
@@ -59,7 +61,7 @@ def _operand(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> Node:
 
 
 def _step(ufunc: np.ufunc, a: Node, b: Node) -> Node:
-    return as_node(call(ufunc, wrap(a), wrap(b)), a.dtype)
+    return build.cast(apply(ufunc, [a, b])[0], a.dtype)
 
 
 def _running(ufunc: np.ufunc, x: Node, axis: int, start: Node | None, mask: Node | None) -> list[Node]:
@@ -174,26 +176,39 @@ def outer(ufunc: np.ufunc, a: Array, b: Array, /, **options: Any) -> Array:
     return call(ufunc, wrap(build.reshape(left, left.shape + (1,) * right.ndim)), right, **options)
 
 
-def at(ufunc: np.ufunc, a: Array, indices: Any, b: Array = None, /) -> None:
-    target, value = target_of(a), array_of(b)
-    loop = resolve(ufunc, None, "unsafe", target.dtype, operand_type(value), None)
+def _one_at_a_time(ufunc: np.ufunc, target: Array, indices: Any, operands: list[Array]) -> None:
+    places = np.reshape(positions((target.size,), 0), target.shape)[indices]
+    columns = [np.ravel(np.broadcast_to(x, places.shape)) for x in (places, *operands)]
+
+    def update(elements: Array, row: list[Array]) -> tuple[Array, None]:
+        place = row[0] % target.size
+        elements[place] = ufunc(elements[place], *row[1:])
+        return elements, None
+
+    if places.size:
+        target[...] = np.reshape(scan(update, np.ravel(target), columns)[0], target.shape)
+
+
+def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
+    target, values = target_of(a), list(map(array_of, operands))
+    loop = resolve(ufunc, None, "unsafe", target.dtype, *map(operand_type, values), None)
     if ufunc is np.subtract:
-        ufunc, value = np.add, -fresh(value, loop[1])
+        ufunc, values = np.add, [-fresh(values[0], loop[1])]
     combine = _combiner(ufunc, target.dtype)
-    # Casting the values first changes only the rounding, unless floats are merged into integers.
-    if loop[0] != target.dtype and (loop[0].kind in "iu") != (target.dtype.kind in "iu"):
-        combine = None
-    if combine is None:
-        raise UnsupportedError(
-            f"np.{ufunc.__name__}.at cannot merge {value.dtype} into {target.dtype}. "
-            "Cast the values to the array's dtype first"
-        )
-    scatter_into(target, indices, fresh(value, target.dtype), combine)
+    # Casting the values first must change nothing but the rounding.
+    wraps = loop[0].kind in "iu" and target.dtype.kind in "iu" and combine not in ("maximum", "minimum")
+    if combine and (wraps or loop[0] == target.dtype or loop[0].kind == target.dtype.kind in "fc"):
+        scatter_into(target, indices, fresh(values[0], target.dtype), combine)
+    else:
+        _one_at_a_time(ufunc, target, indices, values)
 
 
 for _ufunc in ELEMENTWISE:
-    if (_ufunc.nin, _ufunc.nout) == (2, 1):
-        for _method in (reduce, accumulate, reduceat, outer):
-            implements((_ufunc, _method.__name__))(functools.partial(_method, _ufunc))
-    if _ufunc.__name__ in (*COMBINERS, *_LOGICAL, "subtract"):
+    if _ufunc.nout == 1:
         implements((_ufunc, "at"))(functools.partial(at, _ufunc))
+    if _ufunc.nin == 2:
+        implements((_ufunc, "outer"))(functools.partial(outer, _ufunc))
+    # The operands of ldexp differ in kind, so its result cannot take the place of either.
+    if (_ufunc.nin, _ufunc.nout) == (2, 1) and _ufunc is not np.ldexp:
+        for _method in (reduce, accumulate, reduceat):
+            implements((_ufunc, _method.__name__))(functools.partial(_method, _ufunc))

@@ -16,7 +16,7 @@ from fusecl.ir.errors import TracedValueError, UnsupportedError
         ("np.compress(mask[0], v)", "np.where"),
         ("la.norm(m, 2)", "singular values"),
         ("np.pad(v, 9, 'reflect', reflect_type='odd')", "in steps"),
-        ("np.add.at(idx, idx, v)", "Cast the values"),
+        ("np.r_['0,2', v, w]", "np.concatenate"),
         ("np.quantile(v, 0.5, method='inverted_cdf', weights=w)", "weights"),
         ("np.subtract.accumulate(np.tile(long, 99))", "fusecl.scan"),
     ],
@@ -26,7 +26,7 @@ def test_refusals_name_the_line_and_the_cure(cases, expression, cure):
         cases.run(expression)
 
 
-@pytest.mark.parametrize("expression", ["np.repeat(v, idx)", "np.roll(v, idx[0])", "np.delete(v, idx)"])
+@pytest.mark.parametrize("expression", ["np.repeat(v, idx)", "np.tile(v, idx[0])", "np.delete(v, idx)"])
 def test_shapes_cannot_be_traced(cases, expression):
     with pytest.raises(TracedValueError):
         cases.run(expression)
@@ -41,6 +41,8 @@ def test_shapes_cannot_be_traced(cases, expression):
         ("np.choose(idx, [v, w])", "invalid entry"),
         ("np.unravel_index(idx, (1, 2))", "out of bounds"),
         ("np.histogram(holes)", "not finite"),
+        ("idx ** (idx - 1)", "negative integer powers"),
+        ("np.negative.at(u, idx + 1)", "out of bounds"),
         ("la.inv(sq * 0)", "Singular"),
         ("la.cholesky(-abs(sq))", "positive definite"),
         ("np.quantile(v, scale * 5)", "range"),

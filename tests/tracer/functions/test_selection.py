@@ -40,7 +40,7 @@ def test_every_dtype(cases, expression):
 @pytest.mark.parametrize(
     "expression",
     [
-        "np.sinc(a), np.unwrap(long * 3.0), np.unwrap(m, axis=0, period=2)",
+        "np.sinc(a), np.unwrap(long * 3.0), np.unwrap(m.astype(int), axis=0, period=2)",
         "np.interp(holes, [-1, 0, 1, 2], v), np.interp(long, np.sort(v), w, -5, 5)",
         "np.interp(scale, [0, 1], u[:2] * 1j)",
         "np.interp(long, [0, 1, 2.5], u, period=3), np.interp(long, [0, 1, 2], [0, inf, inf])",

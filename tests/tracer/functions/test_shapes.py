@@ -23,7 +23,7 @@ import pytest
         "np.split(a, 2, 2)[1], np.array_split(long, 5)[1], np.split(v, [1, 9, 2])[3]",
         "np.hsplit(m, 2)[0], np.vsplit(n, [1])[1], np.dsplit(a, 4)[2], np.unstack(b, axis=1)[1]",
         "np.meshgrid(v, u)",
-        "np.meshgrid(v, u, w, indexing='ij', sparse=True, copy=False)",
+        "*np.meshgrid(v, u, w, indexing='ij', sparse=True, copy=False),",
         "np.einsum('ii->i', sq), np.einsum('ij->ji', m), np.real(v)",
         "np.concatenate([v]), np.roll(m, 0), np.tile(u, 1), np.repeat(w, 1), np.pad(n, 0), np.copy(a)",
         "np.take(m, 1, 0), np.sum(a, ()), np.clip(v, None, None), np.astype(u, u.dtype), np.diff(w, 0)",
@@ -53,6 +53,10 @@ def test_views_and_copies(cases, expression):
         "np.insert(v, 2, u), np.insert(m, [1], 1, 0)",
         "np.roll(a, 5), np.roll(a, (1, -2), (1, 2)), np.roll(m, 1, (0, 1)), np.roll(e, 1, 0), np.roll(s, 1)",
         "np.tile(m, 2), np.tile(v, (2, 1, 2)), np.tile(s, 3), np.tile(v, 0), np.resize(v, (3, 3))",
+        "np.roll(m, idx[0]), np.roll(a, (idx[0], -1), (2, 1)), np.roll(m, idx[:2], 1), np.roll(e, idx[0], 0)",
+        "np.r_[v, 1, s, w], np.r_[m, m], np.r_[0:3, v], np.r_[v, 0.5, [s]], np.c_[v, w], np.c_[m, u]",
+        "m[np.ix_(idx, idx)], m[np.ix_([True, False, True], idx)]",
+        "np.apply_along_axis(np.sum, 1, a), np.apply_along_axis(lambda r, k: np.outer(r, k), 1, a, v)",
         "np.repeat(m, 2), np.repeat(m, 2, 0), np.repeat(m, [2, 0, 9], 0), np.repeat(s, 2)",
         "np.pad(a, 1), np.pad(m, ((1, 0), (2, 3)), constant_values=s)",
         "np.pad(e, 1), np.pad(m, 1, constant_values=(1, 2))",
@@ -90,7 +94,7 @@ def test_every_dtype(cases, expression):
     ],
 )
 def test_padding_modes(cases, expression):
-    cases.sweep(f"[np.pad(m, k, {expression}) for k in (1, ((2, 0), (1, 3)), (7, 11))]", ("i4", "f4"))
+    cases.sweep(f"[np.pad(m + 3, k, {expression}) for k in (1, ((2, 0), (1, 3)), (7, 11))]", ("i4", "f4"))
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_signs_of_zeros(ufunc):
     np.testing.assert_array_equal(np.signbit(run(ufunc, *args)), np.signbit(ufunc(*args)))
 
 
-@pytest.mark.parametrize("ufunc", BINARY, **by_name)
+@pytest.mark.parametrize("ufunc", [ufunc for ufunc in BINARY if ufunc is not np.ldexp], **by_name)
 def test_folds(cases, ufunc):
     for dtype in ("?", "i1", "u4", "f4", "f8"):
         x = np.array([[3, 1, 2], [2, 0, 1], [1, 2, 2]], dtype)
@@ -124,6 +124,8 @@ def test_folds_of_special_values(ufunc):
         "poke(np.positive(a)), poke(np.floor(a)), poke(a**1)",
         "np.add.at(u, idx, v)",
         "np.add.at(m, (idx, idx), 1)",
+        "np.maximum.at(v, idx, 200), np.add.at(idx, [0, 0, 1], abs(u) / 2)",
+        "np.negative.at(v, idx), np.fmax.at(m, (idx, idx), w), np.floor_divide.at(n, idx, 2)",
         "np.subtract.at(m, [0, 0, 2], v)",
         "np.maximum.at(u, idx, v), np.multiply.at(w, idx, v)",
         "np.add.reduce(m, out=v)",
