@@ -1,5 +1,5 @@
 from fusecl.ir import build
-from fusecl.ir.graph import Graph, Node
+from fusecl.ir.graph import Graph, Node, subgraphs, unseen_ancestors
 from fusecl.ir.layout import BlockingDesc, plain, stores_alike, with_dims
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.passes.preferences import Preferences, keeps_axes, needs_plain_operands
@@ -19,7 +19,21 @@ def insert_reorders(graph: Graph, preferences: Preferences) -> Graph:
                 made[x, wanted] = x.with_layout(wanted) if x.op == "constant" else build.reorder(x, wanted)
         return made[x, wanted]
 
+    def giving(graph: Graph, promised: dict[str, BlockingDesc]) -> Graph:
+        outputs = {name: stored_as(node, promised[name]) for name, node in graph.outputs.items()}
+        # One that stores its elements alike still has to carry the promised name.
+        for name, node in outputs.items():
+            if node.blocking != promised[name]:
+                with build.at(node.source):
+                    outputs[name] = build.reorder(node, promised[name], folded=True)
+        added = unseen_ancestors(outputs.values(), {*graph.inputs, *graph.nodes})
+        return graph.replace(nodes=(*graph.nodes, *added), outputs=outputs).pruned()
+
     def insert(_: Node, node: Node) -> Node:
+        # Loops and branches hand values on in plain layout, even those that their bodies pinned.
+        for role, body in subgraphs(node).items():
+            results = {name: plain(result.shape) for name, result in body.outputs.items()}
+            node = node.with_attrs(**{role: giving(body, results)})
         if node.op != "reorder":
             wanted = (_wanted(node, position, preferences) for position in range(len(node.inputs)))
             return node.with_inputs(map(stored_as, node.inputs, wanted))
@@ -27,19 +41,12 @@ def insert_reorders(graph: Graph, preferences: Preferences) -> Graph:
         x = x.inputs[0] if x.op == "reorder" else x
         if x.op == "constant":
             return x.with_layout(node.layout)
-        return x if x.blocking == node.blocking else node.with_inputs([x])
+        if x.blocking != node.blocking:
+            return node.with_inputs([x])
+        # Nothing has to move, but a computed value must still be stored.
+        return x if x.op == "input" else node.with_inputs([x]).with_attrs(folded=True)
 
-    promised = _result_layouts(graph)
-    graph = graph.rewrite(insert)
-    outputs = {name: stored_as(node, promised[name]) for name, node in graph.outputs.items()}
-    # One that stores its elements alike still has to carry the promised name.
-    for name, node in outputs.items():
-        if node.blocking != promised[name]:
-            with build.at(node.source):
-                outputs[name] = build.reorder(node, promised[name], folded=True)
-    present = {*graph.inputs, *graph.nodes}
-    added = dict.fromkeys(node for node in outputs.values() if node not in present)
-    return graph.replace(nodes=(*graph.nodes, *added), outputs=outputs).pruned()
+    return giving(graph.rewrite(insert), _result_layouts(graph))
 
 
 def _wanted(node: Node, position: int, preferences: Preferences) -> BlockingDesc | None:

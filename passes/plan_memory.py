@@ -57,12 +57,11 @@ def _with_destinations(graph: Graph) -> Graph:
             return node.with_attrs(body=lend(node.attrs["body"], int(node.op == "repeat")))
         if node.op != "cond":
             return node
-        types = [{"dtype": x.dtype, "shape": x.shape} for x in result_nodes(node)]
-        branches = {
-            role: lend(body.replace(inputs=(*(build.parameter("result", **t) for t in types), *body.inputs)), 0)
-            for role, body in subgraphs(node).items()
-        }
-        destinations = [build.make("empty", **t) for t in types]
+        destinations = [build.make("empty", dtype=x.dtype, shape=x.shape) for x in result_nodes(node)]
+        branches = {}
+        for role, body in subgraphs(node).items():
+            results = (build.parameter("result", x.dtype, x.shape) for x in destinations)
+            branches[role] = lend(body.replace(inputs=(*results, *body.inputs)), 0)
         return node.with_inputs([node.inputs[0], *destinations, *node.inputs[1:]]).with_attrs(**branches)
 
     return graph.rewrite(rewrite) if any(kind_of(node) is Kind.CONTROL for node in graph.nodes) else graph
@@ -79,6 +78,8 @@ def _updated(node: Node) -> range:
 def _copy(x: Node, slot: int, reason: str) -> list[Node]:
     """Nodes that copy `x` into `slot`. Kernels know no complex numbers, so those go as pairs."""
     with build.at(x.source):
+        if not x.size:
+            return [build.make("empty", dtype=x.dtype, shape=x.shape).with_slot(slot)]
         if x.dtype.kind == "c":
             pairs = build.make("pairs", x).with_slot(x.slot)
             (copy,) = _copy(pairs, slot, reason)
@@ -108,7 +109,9 @@ class _Planner:
         self.new = {node: node.with_slot(slot) for node, slot in zip(graph.inputs, inputs, strict=True)}
         self.slot = {self.value[old]: _slot(new) for old, new in self.new.items()}
         self.lent = {name: self.slot[graph.inputs[k], 0] for name, k in graph.writes.items()}
-        self.busy_until = {self.slot[graph.inputs[k], 0]: self._end((graph.inputs[k], 0)) for k in graph.writes.values()}
+        self.busy_until = {
+            self.slot[graph.inputs[k], 0]: self._end((graph.inputs[k], 0)) for k in graph.writes.values()
+        }
         """For each slot that this graph may write, when its present value dies."""
         self.taken: set[int] = set()
         self.wishes = self._wishes()
@@ -152,12 +155,16 @@ class _Planner:
                 self._hold((node, result), _slot(operands[k]), position)
         elif node.op in ("fused", "empty"):
             for result, output in enumerate(result_nodes(node) if node.op == "fused" else [node]):
-                slot = self._find((node, result), output.nbytes, position, self._reusable(node, output, position))
+                slot = self._find(
+                    (node, result), output.nbytes, position, self._reusable(node, output, position)
+                )
                 self._hold((node, result), slot, position)
         if kind_of(node) is Kind.CONTROL:
             inputs = [operand.slot for operand in operands[node.op == "cond" :]]
             inputs = [self.slots.new(0), *inputs] if node.op == "repeat" else inputs
-            bodies = {role: _Planner(body, inputs, self.slots).planned() for role, body in subgraphs(node).items()}
+            bodies = {
+                role: _Planner(body, inputs, self.slots).planned() for role, body in subgraphs(node).items()
+            }
             return node.with_inputs(operands).with_attrs(**bodies)
         has_one_result = node.op != "fused" or len(node.attrs["body"].outputs) == 1
         return node.with_inputs(operands).with_slot(self.slot[self.value[node]] if has_one_result else None)

@@ -55,7 +55,7 @@ class Preferences:
             return self._weights(node)
         if position or node.op not in ("conv", "pool"):
             return None
-        # The few channels of an image would leave blocks mostly empty, so a first conv reads them as they are.
+        # An image's few channels would leave blocks mostly empty, so a first conv reads them as they are.
         if node.op == "conv" and operand.shape[1] <= _WORD and not self.reads_vectors(node):
             return None
         return self._activations(node, operand.shape, is_byte(operand.dtype))
@@ -63,7 +63,9 @@ class Preferences:
     def reads_vectors(self, node: Node) -> bool:
         """Whether a conv loads several channels at once, and so is slow on any other layout."""
         many_channels = node.inputs[0].shape[1] > _WORD
-        return is_byte(node.inputs[0].dtype) or is_depthwise(node) or (many_channels and not self.target.is_cpu)
+        return (
+            is_byte(node.inputs[0].dtype) or is_depthwise(node) or (many_channels and not self.target.is_cpu)
+        )
 
     def _activations(self, node: Node, shape: tuple[int, ...], is_quantized: bool) -> BlockingDesc | None:
         if node.op in ("conv", "pool") and self.forced and layout.rank_of(self.forced) == len(shape):
@@ -96,7 +98,9 @@ class Preferences:
         if words:
             return layout.blocked(w.shape, (0, 1, *taps, 0, 1), (panel, _WORD))
         lanes = self.target.lanes(node.dtype)
-        block = w.shape[1] if w.shape[1] < lanes else next(n for n in range(lanes, 0, -1) if w.shape[1] % n == 0)
+        block = (
+            w.shape[1] if w.shape[1] < lanes else next(n for n in range(lanes, 0, -1) if w.shape[1] % n == 0)
+        )
         return layout.blocked(w.shape, (0, 1, *taps, 1, 0), (block, panel))
 
     def _panel(self, node: Node, columns: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.graph import Graph, Node, is_literal
+from fusecl.ir.graph import DType, Graph, Node, is_literal
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.primitives.contraction import is_byte
 from fusecl.ir.region import Region
@@ -79,10 +79,14 @@ def _algebra(node: Node) -> Node:
         return last
     elif _is_neutral(node.op, _literal(last)):
         return first
-    elif node.op == "divide" and (divisor := _literal(last)) and math.frexp(abs(divisor))[0] == 0.5:
-        if np.finfo(node.dtype).tiny <= 1 / abs(divisor) <= np.finfo(node.dtype).max:
-            return build.make("multiply", first, build.constant(1 / divisor, node.dtype))
+    elif node.op == "divide" and (divisor := _literal(last)) and _has_exact_inverse(divisor, node.dtype):
+        return build.make("multiply", first, build.constant(1 / divisor, node.dtype))
     return node
+
+
+def _has_exact_inverse(value: float, dtype: DType) -> bool:
+    limits = np.finfo(dtype)
+    return math.frexp(abs(value))[0] == 0.5 and float(limits.tiny) <= 1 / abs(value) <= float(limits.max)
 
 
 def _is_neutral(op: str, value: Any) -> bool:

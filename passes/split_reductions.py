@@ -72,8 +72,8 @@ def _split_reduce(node: Node, target: Target) -> Node:
 
 def _split_search(node: Node) -> Node:
     """Find the chunk that holds the extreme, and then search that chunk."""
-    (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
-    if node.size > 1 or x.size <= 4 * _LONGEST_ROW or len(axes) > 1:
+    (x,), combine = node.inputs, node.attrs["combine"]
+    if node.size > 1 or x.size <= 4 * _LONGEST_ROW:
         return node
     chunks = _chunks(build.reshape(x, (x.size,)), 0, _LONGEST_ROW, identity(combine, x.dtype))
     extremes = build.reduce(chunks, "maximum" if combine == "argmax" else "minimum", [1])

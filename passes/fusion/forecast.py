@@ -90,7 +90,11 @@ def forecast(graph: Graph, fuses: bool) -> Forecast:
 
 
 def _epilogue(
-    anchor: Node, users: dict[Node, list[Node]], position: dict[Node, int], outputs: set[Node], taken: set[Node]
+    anchor: Node,
+    users: dict[Node, list[Node]],
+    position: dict[Node, int],
+    outputs: set[Node],
+    taken: set[Node],
 ) -> list[Node]:
     """The longest run of elementwise nodes after `anchor` of which only the last is needed elsewhere."""
     chain, length, pending = [anchor], 1, set[Node]()
@@ -99,7 +103,12 @@ def _epilogue(
         node = min(pending, key=position.__getitem__)
         pending.remove(node)
         stands_alone = node.op == "reorder" and not node.attrs.get("folded")
-        if kind_of(node) is not Kind.ELEMENTWISE or node.shape != anchor.shape or node in taken or stands_alone:
+        if (
+            kind_of(node) is not Kind.ELEMENTWISE
+            or node.shape != anchor.shape
+            or node in taken
+            or stands_alone
+        ):
             break
         chain.append(node)
         length = length if pending else len(chain)

@@ -61,7 +61,9 @@ def _kernel(group: Group, outer: dict[Node, Node], partition: Partition) -> Node
                 inner[operand] = operand
                 body.append(operand)
         if member not in inner:
-            inner[member] = member.with_inputs([*parameters[:skipped], *(inner[x] for x in member.inputs[skipped:])])
+            inner[member] = member.with_inputs(
+                [*parameters[:skipped], *(inner[x] for x in member.inputs[skipped:])]
+            )
             body.append(inner[member])
     outputs = {str(position): inner[node] for position, node in enumerate(group.roots)}
     safe = [k + group.in_place for k, operand in enumerate(operands) if may_overwrite(group, operand)]

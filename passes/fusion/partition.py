@@ -107,7 +107,7 @@ class Partition:
         if group.evaluations(index) > 2 * node.size - 1:
             return "it is broadcast, and would be computed again for each use"
         if kind_of(node) is Kind.REDUCTION:
-            return self._reduction_refusal(group, index)
+            return self._reduction_refusal(node, group, index)
         if node.size == 1 and group.size > _SMALL and not (self.target.is_cpu or is_fast(node)):
             return "every work-item would compute it again"
         return None
@@ -123,12 +123,15 @@ class Partition:
             return "the kernel would be too long"
         return None
 
-    def _reduction_refusal(self, group: Group, index: Index) -> str | None:
+    def _reduction_refusal(self, node: Node, group: Group, index: Index) -> str | None:
         if not group.takes_reductions:
             return "its user's kernel has loops of its own"
         if group.reductions >= _MOST_REDUCTIONS:
             return "the kernel would have too many reductions"
-        rows = group.evaluations(index)
+        rows, terms = group.evaluations(index), node.inputs[0].size
+        is_idle = 4 * group.size <= self.target.busy_items and terms > _SMALL
+        if rows > group.size and (is_idle or terms // group.size > _SMALL):
+            return "its user's kernel has too few work-items to share its terms"
         if rows >= group.size:
             return None
         if group.rows not in (None, rows):
@@ -153,7 +156,7 @@ class Partition:
             and not group.in_place
             and len(group.roots) < _MOST_OUTPUTS
             and not self._overflow(node, group)
-            and not (kind_of(node) is Kind.REDUCTION and self._reduction_refusal(group, group.index))
+            and not (kind_of(node) is Kind.REDUCTION and self._reduction_refusal(node, group, group.index))
             and node not in self._stored_early
         )
         return group if fits else None
