@@ -6,6 +6,7 @@ import enum
 import linecache
 import math
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -178,6 +179,9 @@ class TracedArray(ArraySurface):
         )
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        # A masked array on the left of an operator converts the other operand, and never dispatches.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("numpy.ma."):
+            raise located(DTypeError(constants.MASKED_ARRAY_REFUSAL))
         self._refuse(_PLAIN_ARRAY_CURE)
 
     def item(self, *_: Any) -> NoReturn:
@@ -288,6 +292,7 @@ def wrap_ordered(node: Node, order: Sequence[int] | None) -> TracedArray:
 
 def view_of(array: TracedArray, step: Step, writeable: bool = True) -> TracedArray:
     """A region or a reshape of `array` that shares its storage."""
+    active_trace(array._storage.version)
     if array._form is not Form.ARRAY:
         array = wrap(as_node(array))
     path = storage.extend(array._path, step)

@@ -10,6 +10,7 @@ from fusecl.ir.errors import DTypeError
 from fusecl.ir.graph import DType, Node
 from fusecl.tracer.trace import current_trace
 
+MASKED_ARRAY_REFUSAL = "a masked array cannot be compiled; pass its .filled() data and its .mask apart"
 _LARGE = 256
 """Elements from which an array is worth sharing between its uses."""
 
@@ -32,7 +33,7 @@ def refuse_subclass(value: object) -> None:
     if issubclass(cls, np.matrix):
         raise DTypeError("np.matrix cannot be compiled; convert it with np.asarray, and multiply with @")
     if issubclass(cls, np.ma.MaskedArray):
-        raise DTypeError("a masked array cannot be compiled; pass its .filled() data and its .mask apart")
+        raise DTypeError(MASKED_ARRAY_REFUSAL)
     if cls.__array_ufunc__ is not np.ndarray.__array_ufunc__:
         raise DTypeError(f"{cls.__name__} has arithmetic of its own; convert it with np.asarray")
 

@@ -66,7 +66,7 @@ def data_dependent_shape(what: str, rewrite: str = _KEEP_SHAPE) -> UnsupportedEr
 @functools.cache
 def numpy_signature(target: Any) -> inspect.Signature | None:
     try:
-        return None if isinstance(target, np.ufunc | tuple) else inspect.signature(target)
+        return inspect.signature(target) if callable(target) and not isinstance(target, np.ufunc) else None
     except ValueError:
         return None
 

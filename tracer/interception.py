@@ -7,11 +7,11 @@ only to the user's code in the tracing thread. Everyone else gets NumPy's own ob
 import dis
 import functools
 import linecache
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from importlib.machinery import ExtensionFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -36,6 +36,7 @@ from fusecl.tracer.array import (
 from fusecl.tracer.methods import astype
 from fusecl.tracer.scratch import any_symbolic, call_concrete
 from fusecl.tracer.selection import Selection
+from fusecl.tracer.surface import leaves_of
 from fusecl.tracer.trace import current_trace, is_library, operation
 
 _MAKERS = (
@@ -44,6 +45,7 @@ _MAKERS = (
     *("eye", "identity", "tri", "diag", "arange", "linspace", "logspace", "geomspace", "meshgrid", "indices"),
 )
 _ORIGINALS = {name: getattr(np, name) for name in _MAKERS}
+_MAKERS_BY_SIZE = (np.zeros, np.ones, np.empty, np.arange, np.eye, np.identity)
 _MODULES = (np, np.linalg, np.random, np.lib.stride_tricks)
 _ARRAY_PARAMETERS = ("a", "x", "m", "v", "array", "ary", "arr")
 
@@ -102,6 +104,10 @@ def _call(original: Any, /, *args: Any, **kwargs: Any) -> Any:
             return converted if converted.ndim else converted[()]
         if is_ufunc:
             return original(*map(_stacked, args), **kwargs)
+        if original in _MAKERS_BY_SIZE:
+            # NumPy would swallow the refusal, and say only that the size is no integer.
+            for size in filter(is_traced, leaves_of([args, *kwargs.values()])):
+                operator.index(size)
         if original not in dispatch.IMPLEMENTATIONS or Selection in map(type, (*args, *kwargs.values())):
             return original(*args, **kwargs)
         signature = dispatch.numpy_signature(original)
@@ -182,21 +188,14 @@ _tracers: list[object] = []
 _rebound: list[tuple[dict[str, Any], str, Any]] = []
 
 
-def _is_extension(module: ModuleType) -> bool:
-    return isinstance(vars(module).get("__loader__"), ExtensionFileLoader)
-
-
 def _rebind_imported_names(namespaces: Iterable[dict[str, Any]]) -> None:
     """`from numpy import zeros` took the function before the trace began."""
     makers = set(map(id, _ORIGINALS.values()))
-    found = [(names, name) for names in namespaces for name, x in list(names.items()) if id(x) in makers]
-    for title, module in list(sys.modules.items()):
-        if type(module) is ModuleType and not is_library(title) and not _is_extension(module):
-            found += [(vars(module), name) for name in vars(module).keys() & _ORIGINALS.keys()]
-    for names, name in found:
-        if id(original := names.get(name)) in makers:
-            _rebound.append((names, name, original))
-            names[name] = _wrapper(original)
+    for names in namespaces:
+        for name, original in list(names.items()):
+            if id(original) in makers:
+                _rebound.append((names, name, original))
+                names[name] = _wrapper(original)
 
 
 @contextmanager

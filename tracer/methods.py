@@ -19,7 +19,7 @@ from fusecl.tracer.array import (
     wrap,
     wrap_ordered,
 )
-from fusecl.tracer.constants import checked_dtype
+from fusecl.tracer.constants import checked_dtype, refuse_subclass
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.storage import Reinterpret
 from fusecl.tracer.trace import operation
@@ -78,6 +78,8 @@ def _fill(array: TracedArray, value: Any) -> None:
 
 @implements(np.ndarray.view)
 def _view(array: TracedArray, dtype: Any = None) -> TracedArray:
+    if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+        refuse_subclass(np.empty(0).view(dtype))
     dtype = array.dtype if dtype is None or dtype is np.ndarray else np.dtype(dtype)
     kinds = array.dtype.kind + dtype.kind
     if dtype == array.dtype:

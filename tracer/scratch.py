@@ -173,12 +173,13 @@ def _path_to(view: NDArray[Any], whole: NDArray[Any]) -> Path | None:
     stored = Region.of_axes(whole.ndim, [whole.shape[axis] for axis in order], order)
     # A view of a reshape is no region of the array, but it is one of the array cut up at the view's strides.
     cuts = sorted({whole.size, 1, *(abs(step) for step in steps if step and whole.size % step == 0)})[::-1]
-    for shape in (stored.shape, tuple(map(operator.floordiv, cuts, cuts[1:])), (whole.size,)):
+    shapes = (stored.shape, tuple(map(operator.floordiv, cuts, cuts[1:])), (whole.size,))
+    for attempt, shape in enumerate(shapes, 1):
         if np.prod(shape) == whole.size:
             start, *nexts = (np.array(np.unravel_index(offset + step, shape), int) for step in (0, *steps))
             moves = tuple(tuple((index - start).tolist()) for index in nexts)
             region = Region(view.shape, tuple(start.tolist()), moves)
-            if region.fits(shape):
+            if region.fits(shape) and (region.is_writable or attempt == len(shapes)):
                 return (
                     (stored.then(region), *last) if shape == stored.shape else (stored, shape, region, *last)
                 )

@@ -110,10 +110,15 @@ def read(base: Node, path: Path) -> Node:
 
 def write(base: Node, path: Path, value: Node) -> Node:
     """The next version of `base`, with `value` at the end of `path`."""
-    if not path:
-        return build.broadcast(value, base.shape)
-    step = path[0]
-    inner = value if len(path) == 1 else write(read(base, path[:1]), path[1:], value)
+    views = [base]
+    for step in path[:-1]:
+        views.append(read(views[-1], (step,)))
+    for view, step in reversed(list(zip(views, path, strict=False))):
+        value = _write_step(view, step, value)
+    return build.broadcast(value, base.shape)
+
+
+def _write_step(base: Node, step: Step, inner: Node) -> Node:
     if isinstance(step, Region):
         if not step.is_writable:
             raise UnsupportedError("the elements of this view overlap, so it cannot be written. Use .copy()")

@@ -1,0 +1,178 @@
+"""Arrays that a function makes for itself and then fills with traced values."""
+
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import check, check_traced
+from interpreted import run, traced
+from numpy import zeros
+from numpy import zeros as blank
+
+from fusecl.ir.errors import Error, UnsupportedError
+
+X = np.array([3, -1, 4, 1.5], np.float32)
+TABLE = np.arange(4.0)
+
+
+def filled(make, x):
+    out = make()
+    out[...] = 1
+    out[1] = x[0]
+    out += x.sum()
+    return out
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: np.zeros(4),
+        lambda: np.empty((2, 3), np.float32, order="F"),
+        lambda: np.full(3, 2.5),
+        lambda: np.zeros_like(TABLE),
+        lambda: np.array(TABLE),
+        lambda: np.array([[1.0, 2], [3, 4]]),
+        lambda: np.eye(3) * 2 + 1,
+        lambda: np.sin(np.linspace(0, 1, 5)),
+        lambda: np.arange(12.0).reshape(3, 4).T[::2],
+        lambda: np.concatenate([TABLE, TABLE]),
+        lambda: np.meshgrid(TABLE, TABLE)[1],
+        lambda: np.zeros(4, complex).imag,
+        lambda: zeros(3),
+        lambda: blank(3),
+    ],
+)
+def test_ways_to_make_one_in_a_helper(make):
+    check_traced(lambda x: filled(make, x), X)
+
+
+def test_ways_to_write_one():
+    def program(x):
+        a, b, c, d, e, f = (np.zeros(4, np.float32) for _ in range(6))
+        np.multiply(x, 2, out=a)
+        b[x > 0] = 7
+        np.add.at(c, x.argsort() // 2, x)
+        np.copyto(d, x)
+        e.fill(x[2])
+        f.flat[1::2] = x[:2]
+        return a, b, c, d, e, f
+
+    check(program, X)
+
+
+def test_views_made_before_the_first_traced_write_follow_it():
+    def program(x):
+        out = np.zeros((4, 6))
+        inner, flat, column, snapshot = out[1:-1, 1:-1], out.ravel(), out.T[2], out.copy()
+        inner += x
+        flat[::5] += 1
+        column *= 2
+        return out, inner, flat, column, snapshot
+
+    check(program, X)
+
+
+def test_lists_of_traced_values_become_arrays():
+    def program(x, angle):
+        rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        return rotation @ x[:2], np.float32(angle), np.full(2, x[0]), np.linalg.norm([x[0], 4])
+
+    check(program, X, 0.5)
+
+
+def test_one_that_holds_no_traced_value_still_steers_python():
+    def program(x):
+        sizes = np.arange(1, 3)
+        sizes *= 2
+        assert isinstance(sizes, np.ndarray) and sizes.tolist() == [2, 4]
+        return [x[:n] for n in sizes if n > 1], sizes[x.argmax() % 2], sizes
+
+    check_traced(program, X)
+
+
+def test_a_constant_is_the_value_at_its_use():
+    def program(x):
+        weights = np.ones(4)
+        first = x * weights
+        weights[0] = 5
+        return first, x * weights
+
+    check_traced(program, X)
+
+
+def test_a_constant_result_is_a_plain_array_of_the_callers_own():
+    result = traced(lambda x: np.zeros(2), X)
+    first, second = (result.assemble({}, [X]) for _ in range(2))
+    assert type(first) is np.ndarray and not np.shares_memory(first, second)
+
+
+def test_compiled_extensions_that_allocate_get_plain_arrays():
+    check_traced(lambda x: x * np.random.default_rng(0).normal(size=4), X)
+
+
+def numpy_as_seen():
+    return type(np.zeros(2)), type(zeros(2)), np.zeros, np.float32, type(np.arange(2) + 1)
+
+
+def test_other_threads_see_plain_numpy():
+    expected, seen = numpy_as_seen(), []
+
+    def program(x):
+        with ThreadPoolExecutor(1) as pool:
+            seen.append(pool.submit(numpy_as_seen).result())
+        return filled(lambda: np.zeros(2), x)
+
+    run(program, X)
+    assert seen == [expected]
+
+
+@pytest.mark.parametrize("failure", [None, Error, KeyboardInterrupt])
+def test_numpy_is_as_before_after_a_trace(failure):
+    def program(x):
+        filled(lambda: blank(2), x)
+        if failure:
+            raise failure
+
+    expected, before = numpy_as_seen(), dict(vars(np))
+    try:
+        traced(program, X)
+    except (Error, KeyboardInterrupt) as error:
+        assert type(error) is failure
+    assert numpy_as_seen() == expected and type(np) is types.ModuleType
+    assert zeros is blank is np.zeros and all(vars(np)[name] is value for name, value in before.items())
+
+
+def test_threads_trace_at_once():
+    def job(n):
+        return check_traced(lambda x: [filled(lambda: np.zeros(n), x) for _ in range(20)], X)[0].size
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(job, range(2, 14))) == list(range(2, 14))
+    assert type(np) is types.ModuleType
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: TABLE.copy().__setitem__(0, x[0]),
+        lambda x: TABLE.copy().__setitem__(slice(None), x),
+        lambda x: TABLE.copy().__iadd__(x),
+        lambda x: np.exp(x, out=TABLE * 2),
+    ],
+)
+def test_a_form_that_cannot_work_names_the_line_and_the_cure(program):
+    with pytest.raises(Error, match=rf"test_scratch.py:{program.__code__.co_firstlineno}: .*np\.array"):
+        traced(program, X)
+
+
+def test_writes_to_closed_over_arrays_are_refused():
+    state = np.zeros(4)
+
+    def count(x):
+        state[0] += 1
+        return x + state
+
+    for program in (count, lambda x: np.asarray(state).__iadd__(x), lambda x: state.__iadd__(x)):
+        with pytest.raises(UnsupportedError, match=r"as an argument"):
+            traced(program, X)
