@@ -1,0 +1,93 @@
+"""Shorthand for the nodes that rules build."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from fusecl.ir import build
+from fusecl.ir.graph import Node
+
+
+class Term(NDArrayOperatorsMixin):
+    """A node with operators, and with the ufuncs that are primitives. Numbers take the node's dtype."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> Term:
+        return Term(build.make(ufunc.__name__, *map(self._node_of, operands)))
+
+    def _node_of(self, value: Any) -> Node:
+        return value.node if isinstance(value, Term) else build.constant(value, self.node.dtype)
+
+    def where(self, condition: Any, other: Any) -> Term:
+        """This term where `condition` holds, and else `other`."""
+        return Term(build.make("select", condition.node, self.node, self._node_of(other)))
+
+    def number(self, value: float) -> Term:
+        return Term(self._node_of(value))
+
+    def nonzero(self) -> Term:
+        """With 1 in place of 0, for a divisor whose numerator vanishes with it."""
+        return self.where(self != 0, 1)
+
+
+def is_inexact(node: Node) -> bool:
+    return node.dtype.kind in "fc"
+
+
+def zeros_like(node: Node) -> Node:
+    return build.full(node.shape, 0, node.dtype)
+
+
+def or_zeros(value: Node | None, like: Node) -> Node:
+    return value or zeros_like(like)
+
+
+def total(terms: Iterable[Node | None]) -> Node | None:
+    """The sum, in which None stands for zero."""
+    result = None
+    for term in filter(None, terms):
+        result = build.make("add", result, term) if result else term
+    return result
+
+
+def sum_to(x: Node, shape: tuple[int, ...]) -> Node:
+    """The transpose of broadcasting from `shape`."""
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    return build.reshape(build.reduce(x, "add", [k for k, n in enumerate(x.shape) if n != padded[k]]), shape)
+
+
+def moved(x: Node, source: int, target: int) -> Node:
+    axes = [axis for axis in range(x.ndim) if axis != source]
+    axes.insert(target, source)
+    return build.transpose(x, axes)
+
+
+def swapped(x: Node) -> Node:
+    """Each matrix transposed."""
+    return moved(x, x.ndim - 1, x.ndim - 2)
+
+
+def merged(x: Node, first: int, count: int = 2) -> Node:
+    """With `count` axes from `first` on as one."""
+    joined = math.prod(x.shape[first : first + count])
+    return build.reshape(x, (*x.shape[:first], joined, *x.shape[first + count :]))
+
+
+def split(x: Node, axis: int, extents: Sequence[int]) -> Node:
+    return build.reshape(x, (*x.shape[:axis], *extents, *x.shape[axis + 1 :]))
+
+
+def padded_axis(x: Node, axis: int, before: int, after: int, value: Any) -> Node:
+    return build.pad(x, [(before, after) if k == axis else (0, 0) for k in range(x.ndim)], value)
+
+
+def row_indices(row: Node, position: Node) -> list[Node]:
+    """The operands with which a gather or scatter reaches row `position` of a stack of such rows."""
+    return [position, *(build.iota(row.shape, axis) for axis in range(row.ndim))]

@@ -1,0 +1,128 @@
+"""Traces the function that a transform is given into a graph of its own."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.tracer import trees
+from fusecl.tracer.array import Form, as_node, is_traced, wrap
+from fusecl.tracer.carry import Slot, Values
+from fusecl.tracer.scratch import Scratch
+from fusecl.tracer.storage import Storage
+from fusecl.tracer.trace import Trace, current_trace, operation
+from fusecl.tracer.transforms.graphs import inline, numbered
+
+
+class _Differentiated(Trace):
+    """The trace of a function whose derivative is wanted."""
+
+
+def _is_differentiated(trace: Trace | None) -> bool:
+    return trace is not None and (isinstance(trace, _Differentiated) or _is_differentiated(trace.parent))
+
+
+def _stopped(x: Node) -> Node:
+    """The mark is a bitcast to the same dtype, as a bitcast has no derivative."""
+    if x.dtype.kind == "c":
+        return build.make("complex", *(_stopped(build.make(part, x)) for part in ("real", "imag")))
+    return build.make("bitcast", x, dtype=x.dtype) if x.dtype.kind == "f" else x
+
+
+def stop_gradient(leaf: Any) -> Any:
+    """A copy of one array, through which no derivative passes."""
+    if not is_traced(leaf):
+        return leaf.copy() if isinstance(leaf, np.ndarray | Scratch) else leaf
+    with operation():
+        return wrap(
+            _stopped(as_node(leaf)) if _is_differentiated(current_trace()) else as_node(leaf), leaf._form
+        )
+
+
+def _unmarked(graph: Graph) -> Graph:
+    def unmark(_: Node, node: Node) -> Node:
+        if node.op == "bitcast" and node.dtype == node.inputs[0].dtype:
+            return node.inputs[0]
+        bodies = {role: _unmarked(body) for role, body in subgraphs(node).items()}
+        return node.with_attrs(**bodies) if bodies else node
+
+    return graph.rewrite(unmark)
+
+
+def splice(graph: Graph, operands: Sequence[Node]) -> list[Node]:
+    """The graph's outputs in the present trace. The outermost derivative drops `stop_gradient`'s marks."""
+    return inline(graph if _is_differentiated(current_trace()) else _unmarked(graph), operands)
+
+
+class Staged:
+    """`function(arrays)` as a graph, with one new array for each of `slots`.
+
+    The graph's inputs are those arrays, and then what stands for `others`. Its outputs are the leaves of
+    `result`, the last values of the arrays in `rewritten`, those of the storages in `written`, and the
+    flags of index checks. `shared` holds the function's other arguments, which it may write in place.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[list[Any]], Any],
+        slots: Sequence[Slot],
+        shared: Any,
+        is_differentiated: bool,
+    ) -> None:
+        outer = current_trace()
+        assert outer is not None
+        self._outer, self._trace = outer, (_Differentiated if is_differentiated else Trace)(outer)
+        trace = self._trace
+        self.written: dict[Storage, Node] = {}
+        inputs = [trace.add_input(build.parameter("transformed", x.dtype, x.shape)) for x in slots]
+        with self._lending(trees.flatten(shared)[0]), trace.activated():
+            arrays = [wrap(node, slot.form) for node, slot in zip(inputs, slots, strict=True)]
+            storages = [x._storage for x in arrays]
+            returned = function(arrays)
+            with operation():
+                self.result = Values.of(returned)
+                outputs = self.result.nodes()
+        self.rewritten = [
+            k for k, x in enumerate(storages) if x.version is not inputs[k] and not is_differentiated
+        ]
+        self._checks = trace.merged_checks(limit=1)
+        outputs += [storages[k].version for k in self.rewritten]
+        outputs += [*self.written.values(), *(flag for flag, _ in self._checks)]
+        self.others = list(trace.captured)
+        self.graph = Graph.of("transformed", trace.inputs, numbered(outputs))
+
+    @contextmanager
+    def _lending(self, leaves: list[Any]) -> Iterator[None]:
+        """Hand the arrays' memory to the inner trace, so that all its views see what is written there."""
+        arrays = [x for x in leaves if is_traced(x) and x._form is Form.ARRAY]
+        lent = {x._storage: x._storage.version for x in arrays if x._storage.trace is self._outer}
+        scratch = [(x, x._memory) for x in leaves if type(x) is Scratch and x._memory.trace is self._outer]
+        scratch = scratch if isinstance(self._trace, _Differentiated) else []
+        for storage, version in lent.items():
+            storage.trace, storage.version = self._trace, self._trace.reach(version, self._outer)
+        for _, memory in scratch:
+            memory.trace = self._trace
+        try:
+            yield
+        finally:
+            for array, memory in scratch:
+                memory.trace = self._outer
+                if is_traced(array):
+                    self.written[array._storage] = array._storage.version
+            for storage, version in lent.items():
+                if storage.version is not self._trace.captured[version]:
+                    self.written[storage] = storage.version
+                storage.trace, storage.version = self._outer, version
+
+    def finish(self, outputs: Sequence[Node]) -> list[Node]:
+        """Apply the function's effects, given the graph's outputs in the outer trace. Gives those left."""
+        flags = len(outputs) - len(self._checks)
+        finals = flags - len(self.written)
+        for storage, final in zip(self.written, outputs[finals:flags], strict=True):
+            storage.trace, storage.version = self._outer, self._outer.record(final)
+        for flag, (_, message) in zip(outputs[flags:], self._checks, strict=True):
+            self._outer.checks.append((build.reduce(flag, "bitwise_or", range(flag.ndim)), message))
+        return list(outputs[:finals])

@@ -1,0 +1,99 @@
+"""Runs a graph on a whole batch, loops and branches included."""
+
+from collections.abc import Callable, Sequence
+
+from fusecl.ir import build
+from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.tracer.transforms.batching import RULES, Lanes
+from fusecl.tracer.transforms.graphs import applied, cut, placeholder
+
+
+def vectorize(graph: Graph, operands: Sequence[Lanes], size: int) -> list[Lanes]:
+    value = dict(zip(graph.inputs, operands, strict=True))
+    several: dict[Node, list[Lanes]] = {}
+    for node in graph.nodes:
+        if node.op == "result" and node.inputs[0] in several:
+            value[node] = several[node.inputs[0]][node.attrs["position"]]
+            continue
+        incoming = [value[x] for x in node.inputs]
+        with build.at(node.source):
+            if not any(x.is_batched for x in incoming):
+                value[node] = Lanes(applied(node, [x.node for x in incoming]), False)
+            elif node.op in CONTROL_RULES:
+                several[node] = CONTROL_RULES[node.op](node, size, incoming)
+            elif size:
+                value[node] = Lanes(RULES[node.op](node, size, *incoming), True)
+            else:
+                value[node] = Lanes(build.full((0, *node.shape), 0, node.dtype), True)
+    return [value[node] for node in graph.outputs.values()]
+
+
+def _parameters(operands: Sequence[Lanes]) -> list[Lanes]:
+    return [Lanes(placeholder(x.node), x.is_batched) for x in operands]
+
+
+def _nodes(values: Sequence[Lanes]) -> list[Node]:
+    return [x.node for x in values]
+
+
+def _matched(values: Sequence[Lanes], others: Sequence[Lanes], size: int) -> list[Lanes]:
+    """`values`, batched wherever their counterpart in `others` is."""
+    pairs = zip(values, others, strict=False)
+    return [Lanes(x.spread(size), True) if other.is_batched else x for x, other in pairs] + [
+        *values[len(others) :]
+    ]
+
+
+def _results(node: Node, likes: Sequence[Lanes]) -> list[Lanes]:
+    return [Lanes(x, like.is_batched) for x, like in zip(build.results(node), likes, strict=True)]
+
+
+def _chosen(condition: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    return Lanes(build.make("select", condition.aligned(a.node.ndim - a.is_batched), a.node, b.node), True)
+
+
+def _loop(node: Node, size: int, operands: Sequence[Lanes]) -> list[Lanes]:
+    body = node.attrs["body"]
+    counter = [Lanes(x, False) for x in body.inputs[: len(body.inputs) - len(operands)]]
+    while True:
+        if node.op == "while" and operands[0].is_batched:
+            return _uneven_while(body, size, operands)
+        inputs = _parameters(operands)
+        outputs = _matched(vectorize(body, [*counter, *inputs], size), inputs[: len(body.outputs)], size)
+        if all(x.is_batched == y.is_batched for x, y in zip(inputs, outputs, strict=False)):
+            break
+        operands = _matched(operands, outputs, size)
+    body = cut(body.name, _nodes([*counter, *inputs]), _nodes(outputs))
+    return _results(build.make(node.op, *_nodes(operands), **{**node.attrs, "body": body}), outputs)
+
+
+def _uneven_while(body: Graph, size: int, operands: Sequence[Lanes]) -> list[Lanes]:
+    """Runs until the last member is done. Those that are done keep their carry."""
+
+    def with_any_running(values: Sequence[Lanes]) -> list[Node]:
+        return [build.reduce(values[0].node, "bitwise_or", [0]), *_nodes(values)]
+
+    operands = _matched(operands, [operands[0]] * len(body.outputs), size)
+    inputs, first = _parameters(operands), with_any_running(operands)
+    pairs = zip(vectorize(body, inputs, size), inputs, strict=False)
+    outputs = [_chosen(inputs[0], new, old) for new, old in pairs]
+    body = cut(body.name, [placeholder(first[0]), *_nodes(inputs)], with_any_running(outputs))
+    return [Lanes(x, True) for x in build.results(build.make("while", *first, body=body))[1:]]
+
+
+def _cond(node: Node, size: int, operands: Sequence[Lanes]) -> list[Lanes]:
+    condition, *operands = operands
+    inputs = operands if condition.is_batched else _parameters(operands)
+    then, otherwise = (vectorize(node.attrs[role], inputs, size) for role in ("then", "otherwise"))
+    if condition.is_batched:
+        return [_chosen(condition, a, b) for a, b in zip(then, otherwise, strict=True)]
+    outputs = {"then": _matched(then, otherwise, size), "otherwise": _matched(otherwise, then, size)}
+    bodies = {role: cut(role, _nodes(inputs), _nodes(outputs[role])) for role in subgraphs(node)}
+    return _results(build.make("cond", condition.node, *_nodes(operands), **bodies), outputs["then"])
+
+
+CONTROL_RULES: dict[str, Callable[[Node, int, Sequence[Lanes]], list[Lanes]]] = {
+    "repeat": _loop,
+    "while": _loop,
+    "cond": _cond,
+}
