@@ -108,6 +108,11 @@ _RULES: dict[str, Callable[[Node, Node, int], Node]] = {
 """`rule(node, cotangent, position)` is the cotangent of one operand, before any broadcast is summed."""
 
 
+def _is_tame(factor: Node) -> bool:
+    """Whether a factor is a number in the program, or a choice between such."""
+    return all(map(is_literal, factor.inputs[1:] if factor.op == "select" else [factor]))
+
+
 def _added(before: Node | None, node: Node, ct: Node, position: int, is_masked: bool) -> Node | None:
     operand = node.inputs[position]
     if node.op == "view":
@@ -115,7 +120,7 @@ def _added(before: Node | None, node: Node, ct: Node, position: int, is_masked: 
     if node.op == "gather":
         return add_gathered(before or zeros_like(operand), ct, node.inputs[1:])
     share = _RULES[node.op](node, ct, position)
-    if is_masked and node.op in ("multiply", "divide") and not is_literal(node.inputs[1 - position]):
+    if is_masked and node.op in ("multiply", "divide") and not _is_tame(node.inputs[1 - position]):
         # The slope of a value that was not selected may be infinite or NaN, and must not count.
         share = Term(share).where((Term(ct) != 0) | (Term(share) == Term(share)), 0).node
     return total([before, sum_to(share, operand.shape) if kind_of(node) is Kind.ELEMENTWISE else share])
