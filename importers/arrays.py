@@ -72,6 +72,11 @@ def along(values: Tensor, axis: int, rank: int) -> Tensor:
     return values.reshape((values.size, *[1] * (rank - 1 - normalize_axis_index(axis, rank))))
 
 
+def progression(start: float, limit: float, step: float) -> Tensor:
+    count = -((start - limit) // step) if isinstance(step, int) else math.ceil((limit - start) / step)
+    return start + np.arange(*checked_shape([max(int(count), 0)], np.int64)) * step
+
+
 def reshape(x: Tensor, shape: Any, zero_copies: bool) -> Tensor:
     return x.reshape([x.shape[k] if n == 0 and zero_copies else n for k, n in enumerate(listed(shape))])
 
@@ -97,16 +102,21 @@ def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
 
 
 def pad(x: Tensor, pairs: Sequence[tuple[int, int]], mode: Any = "constant", value: Tensor = None) -> Tensor:
-    """Negative widths crop."""
-    axes = list(zip(x.shape, pairs, strict=True))
-    checked_shape([n + sum(pair) for n, pair in axes], x.dtype)
-    x = x[tuple(slice(max(-before, 0), n + min(after, 0)) for n, (before, after) in axes)]
-    widths = np.maximum(pairs, 0).tolist()
-    if not np.any(widths):
-        return x
-    if mode != "constant" or value is None:
-        return np.pad(x, widths, mode)
-    return np.pad(indexable(x, value), widths, constant_values=value.reshape(()))
+    """Negative widths crop. What is cropped is not mirrored or wrapped."""
+
+    def cropped(x: Tensor) -> Tensor:
+        axes = zip(x.shape, pairs, strict=True)
+        return x[tuple(slice(max(-before, 0), n + min(after, 0)) for n, (before, after) in axes)]
+
+    widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    checked_shape([n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)], x.dtype)
+    checked_shape([n + sum(pair) for n, pair in zip(x.shape, pairs, strict=True)], x.dtype)
+    if not any(map(any, widths)):
+        return cropped(x)
+    if mode != "constant":
+        return np.pad(cropped(x), widths, mode)
+    fill = np.zeros((), x.dtype) if value is None else value.reshape(())
+    return cropped(np.pad(indexable(x, fill), widths, constant_values=fill))
 
 
 def truncated_quotient(a: Tensor, b: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class MissingFileError(ModelError, FileNotFoundError):
 
 @contextmanager
 def blamed_on(label: str) -> Iterator[None]:
-    """Name the part of the model at fault. Its operands and attributes come from a file, and may be anything."""
+    """Name the part of the model at fault. What comes from a file may be anything."""
     try:
         yield
     except Error as error:

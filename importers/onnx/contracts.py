@@ -23,7 +23,7 @@ def check_node(node: onnx.NodeProto, schema: OpSchema) -> None:
     for name, formal in zip(node.input, _formals(schema.inputs, len(node.input)), strict=True):
         if not name and formal.option != OpSchema.FormalParameterOption.Optional:
             raise ModelError(f"its input {formal.name} is left out, but is not optional")
-    declared = schema.attributes
+    declared: dict[str, Any] = schema.attributes
     for attribute in node.attribute:
         if attribute.name not in declared:
             raise ModelError(f"the operator has no attribute {attribute.name!r} in this opset")

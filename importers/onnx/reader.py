@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from fusecl.importers.errors import ModelError
 from fusecl.importers.files import read_description

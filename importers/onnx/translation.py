@@ -71,9 +71,10 @@ class Translator:
         return Graph(inputs, weights, steps, [value.name for value in proto.output])
 
     def _lookup(self, node: NodeProto) -> tuple[OpSchema, Operator | None] | None:
-        """The schema, with no operator if ONNX's own definition is to be used. None if the node is refused."""
+        """The schema, with no operator where ONNX's own definition serves. None if the node is refused."""
         domain = _domain(node.domain)
         what, opset = f"{domain}.{node.op_type}".lstrip("."), min(self.opsets.get(domain, 0), 2**31 - 1)
+        unknown: list[str] = []
         if onnx.defs.has(node.op_type, max(opset, 0), domain):
             schema = onnx.defs.get_schema(node.op_type, opset, domain)
             operator = find(what, opset)
@@ -82,7 +83,8 @@ class Translator:
                 return schema, operator
             if functions.is_function(schema):
                 return schema, None
-            what += f" with the attribute {unknown[0]!r}" if unknown else ""
+        if unknown:
+            what += f" with the attribute {unknown[0]!r}"
         elif find(what, onnx.defs.onnx_opset_version()):
             what += f" in opset {opset}"
         self._refused[what].append(_name(node))

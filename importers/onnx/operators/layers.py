@@ -11,6 +11,7 @@ from fusecl.importers.arrays import Tensor, along, choice
 from fusecl.importers.errors import ModelError
 from fusecl.importers.onnx.operators.registry import operator
 from fusecl.importers.windows import Window
+from fusecl.ir.errors import UnsupportedError
 
 Ints = list[int] | None
 
@@ -134,6 +135,13 @@ def max_pool(x: Tensor, *, storage_order: int = 0, outputs: int, **options: Any)
 @operator("AveragePool")
 def average_pool(x: Tensor, *, count_include_pad: int = 0, **options: Any) -> Tensor:
     window, ceil_mode = _pool_window(x, **options)
+    # ONNX's reference counts the taps that ceil_mode puts past the padding; ONNX Runtime and PyTorch do not.
+    # Files mean what their exporter does, but PyTorch has no dilated average to settle it.
+    if ceil_mode and count_include_pad and max(window.dilations) > 1:
+        raise UnsupportedError(
+            "runtimes disagree on the divisor for ceil_mode with count_include_pad and dilations. "
+            "Pad explicitly, and set ceil_mode=0"
+        )
     return window.avg_pool(x, ceil_mode, bool(count_include_pad))
 
 

@@ -93,6 +93,15 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
     return np.argmax(x, axis, keepdims=True) == along(np.arange(x.shape[axis]), axis, x.ndim)
 
 
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    """The peak's own 1 is kept out of the sum, so that a probability near 1 does not get the logarithm 0."""
+    x = arrays.widened(x)
+    shifted = x - x.max(axis=axis, keepdims=True, initial=-np.inf)
+    is_peak = shifted == 0
+    others = np.where(is_peak, 0, np.exp(shifted)).sum(axis=axis, keepdims=True)
+    return shifted - np.log1p(others + (is_peak.sum(axis=axis, dtype=x.dtype, keepdims=True) - 1))
+
+
 def _register_softmax(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
     @operator(name)
     def over_trailing_axes(x: Tensor, *, axis: int = 1) -> Tensor:
@@ -106,5 +115,5 @@ def _register_softmax(name: str, function: Callable[[Tensor, int], Tensor]) -> N
 
 
 _register_softmax("Softmax", nn.softmax)
-_register_softmax("LogSoftmax", nn.log_softmax)
+_register_softmax("LogSoftmax", _log_softmax)
 _register_softmax("Hardmax", _hardmax)

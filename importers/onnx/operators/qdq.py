@@ -1,4 +1,4 @@
-"""Where both factors of a product come from `DequantizeLinear`, multiplies the integers and scales the sums."""
+"""Where both factors of a product are dequantised, multiplies the integers and scales the sums."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence

@@ -72,7 +72,7 @@ def dequantize_linear(
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high, byte = x.min(initial=0), x.max(initial=0), np.dtype(np.uint8)
-    scale = np.where(high == low, 1, high - low) / 255
+    scale = np.where(high == low, 1, (high - low) / 255)
     zero_point = _saturated(-low / scale, None, byte)
     return _saturated(x / scale, zero_point, byte), scale, zero_point
 

@@ -37,7 +37,7 @@ def _positions(transform: str, n: int, extent: int, length: float, crop: tuple[f
     """Where each of `extent` outputs lies among `n` inputs. `length` is the extent before rounding."""
     index, (start, end) = np.arange(extent), crop
     centres = (index + 0.5) * n / length - 0.5
-    spread = index * (n - 1) / (length - 1) if length > 1 else None
+    spread = index * (n - 1) / (extent - 1) if extent > 1 else None
     transforms = {
         "half_pixel": centres,
         "half_pixel_symmetric": centres + n / 2 * (1 - extent / length),
@@ -102,7 +102,8 @@ def resize(
 ) -> Tensor:
     axes = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim)
     targets = _targets([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
-    kernels = {"nearest": None, "linear": (_triangle, 1), "cubic": (lambda d: _cubic(d, cubic_coeff_a), 2)}
+    cubic = functools.partial(_cubic, a=cubic_coeff_a)
+    kernels = {"nearest": None, "linear": (_triangle, 1), "cubic": (cubic, 2)}
     kernel, dtype = choice("mode", mode, kernels), x.dtype
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     outside: Tensor = np.False_

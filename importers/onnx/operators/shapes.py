@@ -38,9 +38,7 @@ def constant_of_shape(shape: Any, *, value: Tensor = None) -> Tensor:
 @operator("Range", static=["start", "limit", "delta"])
 def range_of(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Tensor:
     """In float64, which is at least what `stash_type` asks for."""
-    start, limit, delta = single(start), single(limit), single(delta)
-    count = -((start - limit) // delta) if isinstance(delta, int) else math.ceil((limit - start) / delta)
-    return start + np.arange(*checked_shape([max(count, 0)], np.int64)) * delta
+    return arrays.progression(single(start), single(limit), single(delta))
 
 
 @operator("EyeLike", unread=["x"])

@@ -1,0 +1,240 @@
+"""OpenVINO's layers as NumPy functions, with its operand order and attribute names."""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusecl import nn
+from fusecl.importers import arrays, openvino_windows
+from fusecl.importers.arrays import Tensor, along, cast, choice, listed, single
+from fusecl.importers.declaration import Operator
+from fusecl.ir.errors import DTypeError, UnsupportedError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LAYERS: dict[str, Operator] = {}
+
+_DTYPES = {
+    "boolean": "bool",
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"{kind}{bits}": f"{kind}{bits // 8}" for kind in "iu" for bits in (8, 16, 32, 64)},
+}
+
+
+def dtype_of(element_type: str) -> np.dtype[Any]:
+    return np.dtype(choice("element_type", element_type, _DTYPES))
+
+
+def _layer(name: str, static: Collection[str] = (), widen: bool = False) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        LAYERS[name] = Operator(function, static, widen=widen)
+        return function
+
+    return register
+
+
+def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Operator:
+    def layer(a: Tensor, b: Tensor, *, auto_broadcast: str = "numpy") -> Tensor:
+        choice("auto_broadcast", auto_broadcast, dict.fromkeys(["numpy", "none"]))
+        if a.dtype != b.dtype:
+            raise DTypeError(f"its operands must have one dtype, but have {a.dtype} and {b.dtype}")
+        return function(a, b)
+
+    return Operator(layer)
+
+
+def _reduction(function: Callable[..., Tensor]) -> Operator:
+    def layer(x: Tensor, axes: Any, *, keep_dims: bool = False) -> Tensor:
+        return cast(function(x, axis=tuple(listed(axes)), keepdims=keep_dims), x.dtype)
+
+    return Operator(layer, ["axes"], widen=True)
+
+
+def _hard_sigmoid(x: Tensor) -> Tensor:
+    return np.clip(x + 3, 0, 6) / 6
+
+
+_ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "Elu": lambda x, *, alpha: np.where(x < 0, alpha * np.expm1(x), x),
+    "Erf": nn.erf,
+    "Exp": lambda x: np.exp(x),
+    "HardSigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    "HSigmoid": _hard_sigmoid,
+    "HSwish": lambda x: x * _hard_sigmoid(x),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "ReLU": nn.relu,
+    "Sigmoid": nn.sigmoid,
+    "SoftPlus": lambda x: np.logaddexp(x, 0),
+    "Sqrt": lambda x: cast(np.sqrt(x), x.dtype),
+    "Swish": lambda x, beta=None: x * nn.sigmoid(x if beta is None else beta * x),
+    "Tanh": lambda x: np.tanh(x),
+    "SoftMax": lambda x, *, axis=1: nn.softmax(x, axis),
+    "LogSoftmax": lambda x, *, axis=1: nn.log_softmax(x, axis),
+}
+LAYERS |= {name: Operator(function, widen=True) for name, function in _ACTIVATIONS.items()}
+LAYERS |= {
+    "Add": _binary(np.add),
+    "Maximum": _binary(np.maximum),
+    "Minimum": _binary(np.minimum),
+    "Multiply": _binary(np.multiply),
+    "Power": _binary(arrays.power),
+    "SquaredDifference": _binary(lambda a, b: np.square(a - b)),
+    "Subtract": _binary(np.subtract),
+    "ReduceMax": _reduction(np.max),
+    "ReduceMean": _reduction(np.mean),
+    "ReduceMin": _reduction(np.min),
+    "ReduceProd": _reduction(np.prod),
+    "ReduceSum": _reduction(np.sum),
+    "AvgPool": Operator(openvino_windows.avg_pool),
+    "Convolution": Operator(openvino_windows.convolution),
+    "GroupConvolution": Operator(openvino_windows.group_convolution),
+    "MaxPool": Operator(openvino_windows.max_pool),
+    "Concat": Operator(lambda *parts, axis: np.concatenate(parts, axis)),
+    "Convert": Operator(lambda x, *, destination_type: cast(x, dtype_of(destination_type))),
+    "Reshape": Operator(lambda x, shape, *, special_zero: arrays.reshape(x, shape, special_zero), ["shape"]),
+    "ShapeOf": Operator(
+        lambda x, *, output_type="i64": np.array(x.shape, dtype_of(output_type)), unread=["x"]
+    ),
+    "ShuffleChannels": Operator(lambda x, *, axis=1, group=1: nn.channel_shuffle(x, group, axis)),
+    "Transpose": Operator(lambda x, order: np.transpose(x, order or None), ["order"]),
+    "Unsqueeze": Operator(lambda x, axes: np.expand_dims(x, tuple(listed(axes))), ["axes"]),
+}
+
+
+@_layer("Divide")
+def _divide(a: Tensor, b: Tensor, *, m_pythondiv: bool = True, auto_broadcast: str = "numpy") -> Tensor:
+    quotient = np.floor_divide if m_pythondiv and a.dtype.kind != "f" else arrays.truncated_quotient
+    return _binary(quotient).function(a, b, auto_broadcast=auto_broadcast)
+
+
+@_layer("Clamp")
+def _clamp(x: Tensor, *, min: float, max: float) -> Tensor:
+    return cast(
+        np.clip(x, min, max) if x.dtype.kind == "f" else np.clip(x, np.ceil(min), np.floor(max)), x.dtype
+    )
+
+
+@_layer("Gelu")
+def _gelu(x: Tensor, *, approximation_mode: str = "erf") -> Tensor:
+    return nn.gelu(x, choice("approximation_mode", approximation_mode, {"erf": "none", "tanh": "tanh"}))
+
+
+@_layer("PReLU")
+def _prelu(x: Tensor, slope: Tensor) -> Tensor:
+    is_per_channel = x.ndim > 1 and slope.shape == x.shape[1:2]
+    return np.where(x < 0, x * (along(slope, 1, x.ndim) if is_per_channel else slope), x)
+
+
+@_layer("MatMul", widen=True)
+def _matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
+    return np.matmul(a.mT if transpose_a and a.ndim > 1 else a, b.mT if transpose_b and b.ndim > 1 else b)
+
+
+@_layer("AdaptiveAvgPool", ["extents"], widen=True)
+def _adaptive_avg_pool(x: Tensor, extents: list[int]) -> Tensor:
+    for axis, (n, extent) in enumerate(zip(x.shape[2:], extents, strict=True), start=2):
+        bins = [arrays.sliced(x, k * n // extent, -(-(k + 1) * n // extent), axis) for k in range(extent)]
+        x = np.stack([part.mean(axis=axis) for part in bins], axis)
+    return x
+
+
+@_layer("BatchNormInference")
+def _batch_norm(
+    x: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float
+) -> Tensor:
+    if x.ndim == 1:
+        # Before opset 5 the data comes third.
+        x, gamma, beta = beta, x, gamma
+    return nn.batch_norm(x, mean, variance, gamma, beta, eps=epsilon)
+
+
+@_layer("LRN", ["axes"], widen=True)
+def _lrn(x: Tensor, axes: Any, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
+    if listed(axes) != [1] or size % 2 == 0:
+        raise UnsupportedError(f"it takes an odd size across channels, not size {size} over axes {axes}")
+    return arrays.local_response_norm(x, size, alpha, beta, bias)
+
+
+@_layer("MVN", ["axes"], widen=True)
+def _mvn(x: Tensor, axes: Any, *, eps: float, normalize_variance: bool, eps_mode: str) -> Tensor:
+    axes, is_inside = tuple(listed(axes)), choice("eps_mode", eps_mode, {"inside_sqrt": 1, "outside_sqrt": 0})
+    if normalize_variance and is_inside:
+        return arrays.standardized(x, axes, eps)[0]
+    centred = x - x.mean(axis=axes, keepdims=True)
+    return centred / (x.std(axis=axes, keepdims=True) + eps) if normalize_variance else centred
+
+
+@_layer("Range", ["start", "stop", "step"])
+def _range(start: Any, stop: Any, step: Any, *, output_type: str) -> Tensor:
+    dtype = dtype_of(output_type)
+    return arrays.progression(*(dtype.type(single(x)).item() for x in (start, stop, step))).astype(dtype)
+
+
+@_layer("Squeeze", ["axes"])
+def _squeeze(x: Tensor, axes: Any = (), *, allow_axis_skip: bool = False) -> Tensor:
+    """An axis of another extent stays. `allow_axis_skip` is only about extents that are not known."""
+    axes = normalize_axis_tuple(listed(axes) or range(x.ndim), x.ndim)
+    return np.squeeze(x, tuple(axis for axis in axes if x.shape[axis] == 1))
+
+
+@_layer("Split", ["axis"])
+def _split(x: Tensor, axis: Any, *, num_splits: int) -> tuple[Tensor, ...]:
+    return tuple(np.split(x, num_splits, single(axis)))
+
+
+@_layer("VariadicSplit", ["axis", "sizes"])
+def _variadic_split(x: Tensor, axis: Any, sizes: list[int]) -> tuple[Tensor, ...]:
+    rest = x.shape[single(axis)] - sum(sizes) - 1
+    return tuple(arrays.split(x, [rest if size == -1 else size for size in sizes], single(axis)))
+
+
+@_layer("Gather", ["axis"])
+def _gather(x: Tensor, indices: Tensor, axis: Any, *, batch_dims: int = 0) -> Tensor:
+    choice("batch_dims", batch_dims, {0: None})
+    return np.take(arrays.indexable(x, indices), indices, single(axis))
+
+
+@_layer("Slice", ["starts", "stops", "steps", "axes"])
+def _slice(x: Tensor, starts: Any, stops: Any, steps: Any, axes: Any = None) -> Tensor:
+    return arrays.sliced(x, starts, stops, axes, steps)
+
+
+@_layer("StridedSlice", ["starts", "stops", "steps"])
+def _strided_slice(
+    x: Tensor,
+    starts: list[int],
+    stops: list[int],
+    steps: Any = None,
+    *,
+    begin_mask: Any,
+    end_mask: Any,
+    new_axis_mask: Any = (),
+    shrink_axis_mask: Any = (),
+    ellipsis_mask: Any = (),
+) -> Tensor:
+    def entry(k: int) -> Any:
+        def is_set(mask: Any) -> bool:
+            return any(listed(mask)[k : k + 1])
+
+        for mask, special in ((ellipsis_mask, ...), (new_axis_mask, None), (shrink_axis_mask, starts[k])):
+            if is_set(mask):
+                return special
+        start, stop = None if is_set(begin_mask) else starts[k], None if is_set(end_mask) else stops[k]
+        return slice(start, stop, steps[k] if steps else 1)
+
+    return x[tuple(map(entry, range(len(starts))))]
+
+
+@_layer("Broadcast", ["shape"])
+def _broadcast(x: Tensor, shape: Any, axes: Tensor = None, *, mode: str = "numpy") -> Tensor:
+    """`axes` is a placeholder in these modes."""
+    choice("mode", mode, dict.fromkeys(["numpy", "bidirectional"]))
+    return arrays.expand(x, shape)
+
+
+@_layer("Pad", ["before", "after"])
+def _pad(x: Tensor, before: list[int], after: list[int], value: Tensor = None, *, pad_mode: str) -> Tensor:
+    mode = choice("pad_mode", pad_mode, {name: name for name in ("constant", "edge", "reflect", "symmetric")})
+    return arrays.pad(x, list(zip(before, after, strict=True)), mode, value)
