@@ -10,9 +10,10 @@ import linecache
 import operator
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,12 @@ from fusecl.tracer.selection import Selection
 from fusecl.tracer.surface import leaves_of
 from fusecl.tracer.trace import current_trace, is_library, operation
 
-_MAKERS = (
+MAKERS = (
     *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"),
     *("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "copy", "take"),
     *("eye", "identity", "tri", "diag", "arange", "linspace", "logspace", "geomspace", "meshgrid", "indices"),
 )
-_ORIGINALS = {name: getattr(np, name) for name in _MAKERS}
+_ORIGINALS = {name: getattr(np, name) for name in MAKERS}
 _MAKERS_BY_SIZE = (np.zeros, np.ones, np.empty, np.arange, np.eye, np.identity)
 _MODULES = (np, np.linalg, np.random, np.lib.stride_tricks)
 _ARRAY_PARAMETERS = ("a", "x", "m", "v", "array", "ary", "arr")
@@ -139,15 +140,19 @@ class _Joiner:
             )
 
 
-def _is_traced_user(module: str) -> bool:
-    return current_trace() is not None and not is_library(module)
+def _is_traced_user(caller: FrameType) -> bool:
+    """A module that is imported during a trace does not count, since its arrays outlive the trace."""
+    if current_trace() is None or is_library(caller.f_globals.get("__name__", "")):
+        return False
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(caller))
+    return next((x for x in modules if x.startswith(("fusecl.", "importlib."))), "").startswith("fusecl.")
 
 
 @functools.cache
 def _wrapper(original: Any) -> Callable[..., Any]:
     @functools.wraps(original, updated=())
     def intercepted(*args: Any, **kwargs: Any) -> Any:
-        if _is_traced_user(sys._getframe(1).f_globals.get("__name__", "")):
+        if _is_traced_user(sys._getframe(1)):
             return _call(original, *args, **kwargs)
         return original(*args, **kwargs)
 
@@ -169,7 +174,7 @@ def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bool]:
 class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         value, caller = super().__getattribute__(name), sys._getframe(1)
-        if not _is_traced_user(caller.f_globals.get("__name__", "")):
+        if not _is_traced_user(caller):
             return value
         if name in ("r_", "c_"):
             return _Joiner(value)

@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import UnsupportedError
+from fusecl.tracer.array import is_traced
 from fusecl.tracer.trace import is_library, user_source
 
 _MAX_OBJECTS = 20_000
+_PASSED_ON = "self"
+"""The name for what a library's wrapper holds: the user's callable object, and its own bookkeeping."""
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
@@ -42,12 +45,13 @@ def _names_in(code: CodeType) -> set[str]:
 
 
 def _used_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    is_users = _is_users(function.__globals__.get("__name__"))
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
-            yield name, cell.cell_contents
+            yield name if is_users else _PASSED_ON, cell.cell_contents
         except ValueError:
             continue
-    if _is_users(function.__globals__.get("__name__")):
+    if is_users:
         yield "a default argument", (function.__defaults__, function.__kwdefaults__)
         names = sorted(_names_in(function.__code__))
         for name in filter(function.__globals__.__contains__, names):
@@ -103,14 +107,29 @@ def _state(generator: Any) -> bytes:
     return pickle.dumps(random.getstate() if generator is random else generator)
 
 
+def _replaces_state(old: Any, new: Any) -> bool:
+    if type(old) is np.ndarray:
+        return new is not old
+    return is_traced(new) and isinstance(old, int | float | complex | np.number)
+
+
 @contextmanager
 def watching(title: str, reachable: list[tuple[str, Any]]) -> Iterator[None]:
-    """Refuse if an array among `reachable` changes, and warn if a random generator advances."""
+    """Refuse if an array among `reachable` is changed or replaced, and warn if a random generator advances."""
     arrays = [(name, x) for name, x in reachable if type(x) is np.ndarray and x.dtype.kind in "biufc"]
     generators = [(name, x) for name, x in reachable if type(x) in _GENERATORS]
     generators += [("np.random", np.random), ("random", random)]
     checksums, states = [_checksum(x) for _, x in arrays], [_state(x) for _, x in generators]
+    owners = [(name, x) for name, x in reachable if name != _PASSED_ON or type(x) not in (list, dict)]
+    members = [_members(*owner) for owner in owners]
     yield
+    for owner, earlier in zip(owners, members, strict=True):
+        for (name, old), (same_name, new) in zip(earlier, _members(*owner), strict=False):
+            if name == same_name and _replaces_state(old, new):
+                raise UnsupportedError(
+                    f"{title} stores a new value in `{name}`, which would happen only while it is traced and "
+                    "not on later calls. Pass the old value as an argument, and return the new one"
+                )
     for (name, array), before in zip(arrays, checksums, strict=True):
         if _checksum(array) != before:
             raise UnsupportedError(

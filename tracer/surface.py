@@ -21,7 +21,7 @@ COMPARISONS = {
 }
 UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _SAME_AS_FUNCTION = (
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "conj", "conjugate", "cumprod"),
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod"),
     *("cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat"),
     *("round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
@@ -75,6 +75,14 @@ class ArraySurface:
 
     def clip(self, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
         return np.clip(self, min, max, *args, **options)
+
+    def conjugate(self: Any, out: Any = None, /) -> Any:
+        if self.dtype.kind == "c" or out is not None:
+            return np.conjugate(self, out=out)
+        # Unlike the ufunc, the method gives a real array itself.
+        return self
+
+    conj = conjugate
 
     def compress(self, condition: Any, *args: Any, **options: Any) -> Any:
         return np.compress(condition, self, *args, **options)

@@ -105,6 +105,7 @@ MASKED, MATRIX = np.ma.masked_less(X, 2), X.view(np.matrix)
         (lambda x: x.astype(np.longdouble), "use bool"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_other_kinds_of_array_are_not_misread(program, cure):
     assert_refused(program, TypeError, cure)
 
@@ -117,6 +118,33 @@ def test_an_escaped_array_names_where_it_was_made_and_used():
     for use in (lambda x: x + 1, np.asarray, np.sum, bool, lambda x: x[0], lambda x: x.fill(0)):
         with pytest.raises(EscapedTracerError, match=made):
             use(kept[0])
+
+
+def test_state_that_would_advance_only_while_tracing_is_refused():
+    class Simulation:
+        def __init__(self):
+            self.u, self.time = X.copy(), 0.0
+
+        def move(self, x):
+            self.u = self.u + x
+
+        def wait(self, x):
+            self.time += x.sum()
+
+    total, state = X.copy(), {"u": X.copy()}
+
+    def accumulate(x):
+        nonlocal total
+        total = total * 2
+
+    for program, name in [
+        (Simulation().move, "self.u"),
+        (Simulation().wait, "self.time"),
+        (accumulate, "total"),
+        (lambda x: state.update(u=x), "state"),
+    ]:
+        with pytest.raises(UnsupportedError, match=f"stores a new value in `{name}`.*return the new one"):
+            traced(program, X)
 
 
 def test_results_in_containers_that_cannot_be_rebuilt_are_refused():

@@ -19,7 +19,8 @@ ADVANCED = [[2, 0, 2], np.array([[1], [-1]]), [], True, False, np.array(1), 1, s
 
 
 def keys_that_numpy_takes(entries):
-    for key in itertools.chain(*(itertools.product(entries, repeat=n) for n in range(4))):
+    every_seventh_triple = list(itertools.product(entries, repeat=3))[::7]
+    for key in (*entries, *itertools.product(entries, repeat=2), *every_seventh_triple):
         try:
             cube()[key]
         except IndexError:

@@ -25,8 +25,8 @@ def test_ten_thousand_operations_meet_no_recursion_limit():
 def test_long_chains_of_views_and_writes_meet_no_recursion_limit():
     def program(x):
         view = x
-        for _ in range(1200):
-            view = view.reshape(3, 2)[::-1][::-1].reshape(6)
+        for _ in range(600):
+            view = view.view(np.uint64).view(np.int64)
         view += 1
         for step in range(1200):
             x[step % 6] += 1

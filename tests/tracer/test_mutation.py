@@ -37,6 +37,7 @@ def test_overlapping_updates():
 def test_views_made_before_a_write_see_it_and_copies_do_not():
     def program(x):
         views = x.T, x[1:, ::-2], x.reshape(7, 5), x.ravel(), np.asarray(x), x.astype(x.dtype, copy=False)
+        views += x.conj(), x.real
         copies = x.copy(), x.flatten(), x + 0, x[[0, 1]], x[0, 0], np.array(x), copy.copy(x), x.T.reshape(-1)
         x *= 2
         return [view.copy() for view in views], copies
@@ -84,6 +85,10 @@ def test_augmented_assignment_rebinds_scalars_and_changes_arrays():
         return first, total, number
 
     check(program, grid(), np.array(2.0), 1.5)
+
+
+def test_methods_and_operators_that_differ_from_their_ufunc():
+    check_traced(lambda mask: (mask**2, np.power(mask, 2), mask.conj(), np.conj(mask)), grid() > 9)
 
 
 def test_assignment_casts_and_broadcasts():

@@ -1,5 +1,7 @@
 """Arrays that a function makes for itself and then fills with traced values."""
 
+import importlib
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -125,6 +127,13 @@ def test_other_threads_see_plain_numpy():
 
     run(program, X)
     assert seen == [expected]
+
+
+def test_a_module_that_is_imported_while_tracing_gets_plain_arrays(tmp_path, monkeypatch):
+    (tmp_path / "lazy_tables.py").write_text("import numpy as np\nWEIGHTS = np.arange(4) * 2\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    result = run(lambda x: x * importlib.import_module("lazy_tables").WEIGHTS, X)
+    assert result.tolist() == [0, -2, 16, 9] and type(sys.modules.pop("lazy_tables").WEIGHTS) is np.ndarray
 
 
 @pytest.mark.parametrize("failure", [None, Error, KeyboardInterrupt])

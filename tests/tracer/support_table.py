@@ -1,0 +1,106 @@
+"""Writes docs/numpy-support.md from the tracer's tables: `python tests/tracer/support_table.py`."""
+
+import inspect
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from fusecl.tracer import interception
+from fusecl.tracer.array import TracedArray
+from fusecl.tracer.dispatch import IMPLEMENTATIONS, REWRITES, name_of
+from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE
+
+PAGE = Path(__file__).parents[2] / "docs" / "numpy-support.md"
+TOPICS = {
+    "Making arrays": ["interception", "creation", "array"],
+    "Views": ["views"],
+    "Joining, repeating and padding": ["joining", "padding"],
+    "Choosing and indexing": ["selection", "taking"],
+    "Element by element": ["pointwise"],
+    "Reductions and statistics": ["reductions", "moments", "quantiles", "histograms"],
+    "Differences and convolution": ["calculus"],
+    "Sorting and searching": ["sorting"],
+    "Products and linear algebra": ["products", "einsum", "matrices", "solvers"],
+    "Fourier transforms": ["fourier"],
+}
+INTRODUCTION = """\
+# NumPy support
+
+`python tests/tracer/support_table.py` writes this page from the code.
+
+These functions take traced arrays. Any other function, and any argument that is not listed, raises an error
+that names the line. On values that do not depend on the compiled function's arguments, all of NumPy works: it
+runs once, while tracing. [Differences from NumPy](differences.md) has the limits. In the tables, `...` stands
+for the function's further keywords.
+
+The dtypes are bool, all integers, float16/32/64 and complex64/128, with NumPy 2's promotion."""
+
+
+def listed(names):
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
+def paragraph(text):
+    return textwrap.fill(text, 110, break_on_hyphens=False)
+
+
+def table(headings, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *sorted(rows)))
+
+
+def functions_in(modules):
+    by_options = defaultdict(list)
+    for target, implementation in IMPLEMENTATIONS.items():
+        module = getattr(implementation, "func", implementation).__module__.rpartition(".")[2]
+        if module in modules and not isinstance(target, np.ufunc):
+            parameters = inspect.signature(implementation).parameters.values()
+            options = [x.name for x in parameters if x.default is not x.empty]
+            options += ["..."] * any(x.kind is x.VAR_KEYWORD for x in parameters)
+            by_options[", ".join(f"`{name}`" for name in options)].append(name_of(target).removeprefix("np."))
+    return table(["function", "optional arguments"], [(listed(x), y) for y, x in by_options.items()])
+
+
+def ufuncs():
+    def having(method):
+        return [x.__name__ for x in ELEMENTWISE if (x, method) in IMPLEMENTATIONS]
+
+    others = {x.__name__ for x in ELEMENTWISE} - set(having("reduce"))
+    return [
+        "Each takes `out`, `where`, `dtype`, `casting`, `order` and `signature`. Those with one result have `at`,\n"
+        "and those with two operands have `outer`.",
+        paragraph(f"With `reduce`, `accumulate` and `reduceat`: {listed(having('reduce'))}."),
+        paragraph(f"Without: {listed(others)}."),
+        "`matmul` and `vecdot`, and from NumPy 2.2 on `matvec` and `vecmat`, take `out`, `dtype` and `casting`.",
+    ]
+
+
+def page():
+    rewrites = defaultdict(list)
+    for function, rewrite in REWRITES.items():
+        rewrites[rewrite].append(function.__name__)
+    parts = [INTRODUCTION, "## Ufuncs", *ufuncs(), "## Array methods and attributes"]
+    parts.append(paragraph(f"All operators, and {listed(x for x in dir(TracedArray) if _is_usable(x))}."))
+    for topic, modules in TOPICS.items():
+        parts += [f"## {topic}", functions_in(modules)]
+    parts += [
+        "## Scratch arrays",
+        paragraph(
+            "An array that the function makes by a call of `np.<name>(...)`, or by arithmetic on such an array, "
+            "can be filled with traced values. `np.r_` and `np.c_` join traced values. These names also work "
+            f"after `from numpy import`: {listed(interception.MAKERS)}."
+        ),
+        "## Shapes that depend on data",
+        table(["refused", "instead"], [(listed(names), rewrite) for rewrite, names in rewrites.items()]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _is_usable(attribute):
+    always_refused = (TracedArray.item, TracedArray.nonzero)
+    return not attribute.startswith("_") and getattr(TracedArray, attribute) not in always_refused
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
