@@ -37,7 +37,9 @@ def cut(name: str, inputs: Sequence[Node], outputs: Sequence[Node]) -> Graph:
 def dependents(sources: Iterable[Node], nodes: Iterable[Node]) -> set[Node]:
     """`sources`, and those of `nodes`, which are in run order, that depend on one."""
     found = set(sources)
-    found.update(node for node in nodes if not found.isdisjoint(node.inputs))
+    for node in nodes:
+        if not found.isdisjoint(node.inputs):
+            found.add(node)
     return found
 
 

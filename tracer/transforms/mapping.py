@@ -59,6 +59,12 @@ def _batch_size(sizes: dict[str, int], axis_size: int | None) -> int:
     return next(iter(sizes.values()))
 
 
+def _is_c_contiguous(array: Any) -> bool:
+    if not is_traced(array):
+        return bool(array.flags.c_contiguous)
+    return not array._path and axis_order(array) == tuple(range(array.ndim))
+
+
 def _write_back(target: Any, value: Any, leaves: list[Any]) -> None:
     np.copyto(target, value)
     if sum(is_traced(x) and x._storage is target._storage for x in leaves) > 1:
@@ -91,10 +97,7 @@ def vmap(
 
     def call(members: list[Any]) -> Any:
         for member, (k, axis) in zip(members, axes.items(), strict=True):
-            is_whole = not getattr(leaves[k], "_path", ()) and axis_order(leaves[k]) == tuple(
-                range(member.ndim + 1)
-            )
-            member._storage.is_dense = is_whole and not axis
+            member._storage.is_dense = not axis and _is_c_contiguous(leaves[k])
         replaced = dict(zip(axes, members, strict=True))
         positional, named = structure.unflatten(replaced.get(k, x) for k, x in enumerate(leaves))
         return function(*positional, **named)

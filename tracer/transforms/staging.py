@@ -34,12 +34,13 @@ def _stopped(x: Node) -> Node:
 
 def stop_gradient(leaf: Any) -> Any:
     """A copy of one array, through which no derivative passes."""
-    if not is_traced(leaf):
-        return leaf.copy() if isinstance(leaf, np.ndarray | Scratch) else leaf
     with operation():
-        return wrap(
-            _stopped(as_node(leaf)) if _is_differentiated(current_trace()) else as_node(leaf), leaf._form
-        )
+        if is_traced(leaf):
+            node = as_node(leaf)
+            return wrap(_stopped(node) if _is_differentiated(current_trace()) else node, leaf._form)
+        if leaf is not None and current_trace():
+            Slot.of(leaf)  # Raises for an object that could hide traced arrays.
+        return leaf.copy() if isinstance(leaf, np.ndarray | Scratch) else leaf
 
 
 def _unmarked(graph: Graph) -> Graph:
