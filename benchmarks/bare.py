@@ -1,0 +1,65 @@
+"""What the device can do at best, measured by handwritten kernels on pyopencl alone."""
+
+import functools
+from collections.abc import Callable
+
+import pyopencl as cl
+
+import fusecl
+from benchmarks.case import Options
+from benchmarks.clock import median_seconds
+
+_CHAINS = 12
+"""Independent sums, enough to hide the latency of an `fma`."""
+
+
+@functools.cache
+def _queue() -> cl.CommandQueue:
+    name = str(fusecl.default_device())
+    device = next(
+        d for platform in cl.get_platforms() for d in platform.get_devices() if d.name.strip() in name
+    )
+    return cl.CommandQueue(cl.Context([device]))
+
+
+def launcher(body: str, vector: str, items: int, nbytes: int) -> Callable[[], None]:
+    """Launches and waits for a kernel over two zeroed buffers of `vector`, `x` and `y`, at work-item `i`."""
+    queue = _queue()
+    source = f"""
+        typedef {vector} T;
+        __attribute__((vec_type_hint({vector})))
+        kernel void bare(global const T *x, global T *y) {{ size_t i = get_global_id(0); {body} }}"""
+    kernel = cl.Kernel(cl.Program(queue.context, source).build(), "bare")
+    buffers = [cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes) for _ in range(2)]
+    for buffer in buffers:
+        cl.enqueue_fill_buffer(queue, buffer, bytes(4), 0, nbytes)
+    kernel.set_args(*buffers)
+
+    def launch(_alive: object = buffers) -> None:
+        cl.enqueue_nd_range_kernel(queue, kernel, (items,), None)
+        queue.finish()
+
+    return launch
+
+
+@functools.cache
+def bandwidth(options: Options) -> float:
+    """Bytes read and written a second, by a copy that is larger than the caches."""
+    nbytes, lanes = 2**16 if options.tiny else 2**30 if options.on_gpu else 2**28, 4 if options.on_gpu else 16
+    copy = launcher("y[i] = x[i];", f"float{lanes}", nbytes // (4 * lanes), nbytes)
+    return 2 * nbytes / median_seconds(copy, options.tiny)
+
+
+@functools.cache
+def peak(options: Options) -> float:
+    """float32 operations a second, by `fma` on registers."""
+    device = _queue().device
+    lanes = 1 if options.on_gpu else device.native_vector_width_float
+    items, rounds = device.max_compute_units * (8192 if options.on_gpu else 256), 8 if options.tiny else 8192
+    sums = [f"s{k}" for k in range(_CHAINS)]
+    body = f"""
+        T a = x[i], {", ".join(f"{s} = a + {k}" for k, s in enumerate(sums))};
+        for (int k = 0; k < {rounds}; k++) {{ {" ".join(f"{s} = fma({s}, a, a);" for s in sums) * 4} }}
+        y[i] = {" + ".join(sums)};"""
+    launch = launcher(body, f"float{lanes if lanes > 1 else ''}", items, items * lanes * 4)
+    return items * lanes * rounds * _CHAINS * 4 * 2 / median_seconds(launch, options.tiny)

@@ -1,0 +1,125 @@
+"""Sets a case up for fusecl and for each peer, at the same precision and with its inputs on the device."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fusecl
+from benchmarks.case import Case, Options
+
+
+class Contender(NamedTuple):
+    call: Callable[[], list[Any]]
+    """Runs the program, waits for it, and gives its results."""
+    fetch: Callable[[Any, tuple[slice, ...]], np.ndarray] = lambda result, index: np.asarray(result[index])
+    """A part of one result, on the host."""
+
+
+def as_list(results: Any) -> list[Any]:
+    if isinstance(results, dict):
+        return list(results.values())
+    return list(results) if isinstance(results, tuple | list) else [results]
+
+
+def _host_inputs(case: Case) -> list[np.ndarray]:
+    return [x.tiled(x.block(seed)) for seed, x in enumerate(case.inputs)]
+
+
+def _program(case: Case, library: str, xp: Any) -> Callable[..., Any]:
+    return case.ports[library]() if library in case.ports else partial(case.program, xp=xp)
+
+
+def fusecl_on_device(case: Case, options: Options) -> Contender:
+    def resident(seed: int) -> Any:
+        x = case.inputs[seed]
+        make = fusecl.compile(
+            lambda block: fusecl.reorder(x.tiled(block), x.layout) if x.layout else x.tiled(block)
+        )
+        return make(fusecl.to_device(x.block(seed)))
+
+    arguments = [resident(seed) for seed in range(len(case.inputs))]
+    compiled = fusecl.compile(case.program, precision=options.precision)
+    return Contender(
+        lambda: [result.block_until_ready() for result in as_list(compiled(*arguments))],
+        lambda result, index: np.asarray(fusecl.compile(lambda y: y[index])(result)),
+    )
+
+
+def fusecl_from_host(case: Case, options: Options) -> Contender:
+    arguments, compiled = _host_inputs(case), fusecl.compile(case.program, precision=options.precision)
+    return Contender(lambda: as_list(compiled(*arguments)))
+
+
+def _numpy(case: Case, _: Options) -> Contender:
+    arguments, program = _host_inputs(case), case.ports["numpy"]() if "numpy" in case.ports else case.program
+    return Contender(lambda: as_list(program(*arguments)))
+
+
+def _jax(case: Case, options: Options) -> Contender:
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_default_device", jax.devices("gpu" if options.on_gpu else "cpu")[0])
+    jax.config.update(
+        "jax_default_matmul_precision", "tensorfloat32" if options.precision == "tf32" else "highest"
+    )
+    arguments = [jax.jit(partial(x.tiled, xp=jnp))(x.block(seed)) for seed, x in enumerate(case.inputs)]
+    compiled = jax.jit(_program(case, "jax", jnp))
+    return Contender(lambda: as_list(jax.block_until_ready(compiled(*arguments))))
+
+
+def _torch(case: Case, options: Options, compiles: bool = False) -> Contender:
+    import torch
+
+    device = torch.cuda if options.on_gpu else torch.cpu
+    place = "cuda" if options.on_gpu else "cpu"
+    device_blocks = (torch.from_numpy(x.block(seed)).to(place) for seed, x in enumerate(case.inputs))
+    arguments = [x.tiled(block, torch) for x, block in zip(case.inputs, device_blocks, strict=True)]
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = options.precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    program = _program(case, "torch", torch)
+    if compiles:
+        torch.compiler.reset()
+        program = torch.compile(program, dynamic=False, fullgraph=True)
+
+    def call() -> list[Any]:
+        results = program(*arguments)
+        device.synchronize()
+        return as_list(results)
+
+    return Contender(call, lambda result, index: result[index].cpu().numpy())
+
+
+def _onnxruntime(case: Case, _: Options) -> Contender:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(case.ports["onnx"](), providers=["CPUExecutionProvider"])
+    feed = {port.name: x for port, x in zip(session.get_inputs(), _host_inputs(case), strict=True)}
+    return Contender(lambda: session.run(None, feed))
+
+
+def _openvino(case: Case, options: Options) -> Contender:
+    # Without this package OpenVINO sends no usage statistics.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core, arguments = openvino.Core(), _host_inputs(case)
+    model = core.read_model(case.ports["onnx"]())
+    model.reshape({position: list(x.shape) for position, x in enumerate(arguments)})
+    settings = {"INFERENCE_PRECISION_HINT": f"f{options.dtype.itemsize * 8}", "PERFORMANCE_HINT": "LATENCY"}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return Contender(lambda: list(request.infer(arguments, share_inputs=True, share_outputs=True).values()))
+
+
+PEERS: dict[str, Callable[[Case, Options], Contender]] = {
+    "numpy": _numpy,
+    "jax": _jax,
+    "torch": _torch,
+    "torch.compile": partial(_torch, compiles=True),
+    "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
+}

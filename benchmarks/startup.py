@@ -1,0 +1,94 @@
+"""What a user waits for besides kernels: first calls, the overhead of a call, and the compiler itself."""
+
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+from resnet import resnet
+
+import fusecl
+from benchmarks import bare
+from benchmarks.case import Options
+from benchmarks.clock import median_seconds
+from benchmarks.models import images, resnet_weights
+
+_CACHE_VARIABLES = ("FUSECL_CACHE_DIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
+"""Drivers keep caches of their own, which a cold start must not find."""
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _in_new_process(measure: Callable[[Options], float], options: Options, cache: str) -> float:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, _use_cache, (cache,)) as pool:
+        return pool.submit(measure, options).result()
+
+
+def _use_cache(folder: str) -> None:
+    os.environ.update(dict.fromkeys(_CACHE_VARIABLES, folder))
+
+
+def _first_resnet_call(options: Options) -> float:
+    model, x = partial(resnet, resnet_weights(18, options)), images(1, options).part(0, ())
+    return _seconds(lambda: fusecl.compile(model)(x))
+
+
+def _first_small_call(options: Options) -> float:
+    x = np.ones(options.shape((1024,)), np.float32)
+    fusecl.compile(lambda x: x + 1)(x)
+    return _seconds(lambda: fusecl.compile(lambda x: np.tanh(x) * 2 + x)(x))
+
+
+def resnet_first_call(options: Options) -> str:
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = (_in_new_process(_first_resnet_call, options, cache) for _ in range(2))
+    return f"{cold:.2f} s with empty caches, {warm:.2f} s in a new process with warm ones"
+
+
+def small_first_call(options: Options) -> str:
+    with tempfile.TemporaryDirectory() as cache:
+        return f"{_in_new_process(_first_small_call, options, cache):.3f} s, once the driver has started"
+
+
+def warm_tiny_call(options: Options) -> str:
+    compiled, x = fusecl.compile(lambda x: x + 1), fusecl.to_device(np.zeros(16, np.float32))
+    ours = median_seconds(lambda: compiled(x).block_until_ready(), options.tiny)
+    floor = median_seconds(bare.launcher("y[i] = x[i] + 1;", "float16", 1, 64), options.tiny)
+    return f"{ours * 1e6:.1f} µs, {(ours - floor) * 1e6:.1f} µs over a bare pyopencl launch and finish"
+
+
+def long_program(options: Options) -> str:
+    count = 100 if options.tiny else 10_000
+
+    def iterate(x, y):
+        for _ in range(count // 5):
+            x = np.sin(x) * y + np.sqrt(x * x)
+        return x
+
+    spec = fusecl.Spec(options.shape((1024, 1024)), np.float32)
+    seconds = _seconds(lambda: fusecl.compile(iterate).lower(spec, spec).ir())
+    return f"{seconds:.2f} s to trace and lower {count} operations"
+
+
+ROWS = {
+    "ResNet-18's first call": resnet_first_call,
+    "a small first call": small_first_call,
+    "a warm tiny call": warm_tiny_call,
+    "a long program": long_program,
+}
+
+
+def run(options: Options) -> list[bool]:
+    names = [name for name in ROWS if options.wants(name)]
+    for name in names:
+        print(f"  {name:26}{ROWS[name](options)}", flush=True)
+    return [True] * len(names)
