@@ -1,0 +1,31 @@
+"""The benchmarks run, and check their results, at sizes that take no time."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def benchmarks(*arguments):
+    command = [sys.executable, "-m", "benchmarks", "--tiny", *arguments]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, encoding="utf-8")
+
+
+def test_every_array_program_matches_numpy():
+    run = benchmarks("fusion", "dense", "--odd", "--peers", "numpy")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.count("=> fusecl: ") == 11
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["dense", "--only", "nothing"], "no row's name contains 'nothing'"),
+        (["dense", "--peers", "blas"], "unknown peer 'blas'"),
+        (["int8", "--dtype", "float16"], "do not apply to int8"),
+    ],
+)
+def test_options_that_would_do_nothing_are_refused(arguments, message):
+    run = benchmarks(*arguments)
+    assert run.returncode and message in run.stderr
