@@ -127,7 +127,7 @@ class _Joiner:
         if not any_symbolic([key]):
             return call_concrete(self._original.__getitem__, [key], {})
         with operation():
-            items = key if type(key) is tuple else (key,)
+            items = list(key) if type(key) is tuple else [key]
             if any(type(item) is str for item in items):
                 raise UnsupportedError("np.r_ and np.c_ cannot be compiled with a string. Use np.concatenate")
             items = [np.r_[item] if type(item) is slice else item for item in items]

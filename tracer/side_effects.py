@@ -115,7 +115,7 @@ def _replaces_state(old: Any, new: Any) -> bool:
 
 @contextmanager
 def watching(title: str, reachable: list[tuple[str, Any]]) -> Iterator[None]:
-    """Refuse if an array among `reachable` is changed or replaced, and warn if a random generator advances."""
+    """Refuse if an array among `reachable` is changed or replaced, and warn if a generator advances."""
     arrays = [(name, x) for name, x in reachable if type(x) is np.ndarray and x.dtype.kind in "biufc"]
     generators = [(name, x) for name, x in reachable if type(x) in _GENERATORS]
     generators += [("np.random", np.random), ("random", random)]

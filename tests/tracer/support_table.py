@@ -68,11 +68,11 @@ def ufuncs():
 
     others = {x.__name__ for x in ELEMENTWISE} - set(having("reduce"))
     return [
-        "Each takes `out`, `where`, `dtype`, `casting`, `order` and `signature`. Those with one result have `at`,\n"
-        "and those with two operands have `outer`.",
+        "Each takes `out`, `where`, `dtype`, `casting`, `order` and `signature`. Those with one result\n"
+        "have `at`, and those with two operands have `outer`.",
         paragraph(f"With `reduce`, `accumulate` and `reduceat`: {listed(having('reduce'))}."),
         paragraph(f"Without: {listed(others)}."),
-        "`matmul` and `vecdot`, and from NumPy 2.2 on `matvec` and `vecmat`, take `out`, `dtype` and `casting`.",
+        "`matmul` and `vecdot`, and since NumPy 2.2 `matvec` and `vecmat`, take `out`, `dtype`, `casting`.",
     ]
 
 
@@ -87,7 +87,7 @@ def page():
     parts += [
         "## Scratch arrays",
         paragraph(
-            "An array that the function makes by a call of `np.<name>(...)`, or by arithmetic on such an array, "
+            "An array that the function makes with `np.<name>(...)`, or by arithmetic on such an array, "
             "can be filled with traced values. `np.r_` and `np.c_` join traced values. These names also work "
             f"after `from numpy import`: {listed(interception.MAKERS)}."
         ),
