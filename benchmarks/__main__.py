@@ -10,7 +10,7 @@ import fusecl
 from benchmarks.case import Options
 from benchmarks.contenders import PEERS
 
-GROUPS = ("fusion", "dense", "models", "int8", "startup")
+GROUPS = ("fusion", "dense", "models", "int8", "training", "startup")
 FLOAT32_ONLY = {"int8", "startup"}
 
 

@@ -81,7 +81,8 @@ def _reference(case: Case, options: Options) -> tuple[list[np.ndarray], float]:
     """NumPy's results for the end of the inputs, and what share of the whole that is."""
     first = case.inputs[0]
     length = first.shape[case.slice_axis]
-    count = min(length, math.ceil(length * _CHECKED_ON_GPU / first.size)) if options.on_gpu else length
+    is_sliced = options.on_gpu and not first.shared
+    count = min(length, math.ceil(length * _CHECKED_ON_GPU / first.size)) if is_sliced else length
     arguments = [
         x.part(seed, () if x.shared else _end(case.slice_axis, count)) for seed, x in enumerate(case.inputs)
     ]
