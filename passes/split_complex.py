@@ -203,8 +203,13 @@ def _accumulate(node: Node, z: Complex) -> Complex:
 
 
 _RULES: dict[str, Callable[..., Complex | Real]] = {
-    **dict.fromkeys(("view", "reshape", "reorder", "update", "gather"), _partwise),
-    **dict.fromkeys(("matmul", "conv"), _contraction),
+    "view": _partwise,
+    "reshape": _partwise,
+    "reorder": _partwise,
+    "update": _partwise,
+    "gather": _partwise,
+    "matmul": _contraction,
+    "conv": _contraction,
     "constant": _constant,
     "empty": _empty,
     "cast": _cast,
