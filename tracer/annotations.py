@@ -1,5 +1,9 @@
 """Marks on a value that change nothing about it: a name, or a storage layout."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,19 @@ from fusecl.tracer.array import TracedArray, as_node, is_traced, wrap
 from fusecl.tracer.storage import Storage
 from fusecl.tracer.trace import current_trace, operation
 
+_recorded: ContextVar[dict[str, Any] | None] = ContextVar("recorded", default=None)
+
+
+@contextmanager
+def recording_names() -> Iterator[dict[str, Any]]:
+    """Collects copies of the values that `name` tags while a function runs on NumPy."""
+    recorded: dict[str, Any] = {}
+    token = _recorded.set(recorded)
+    try:
+        yield recorded
+    finally:
+        _recorded.reset(token)
+
 
 def name(x: Any, name: str) -> Any:
     """Tag the present value of `x`, so that `compile(outputs=[name])` can return it. Gives `x` itself."""
@@ -19,6 +36,8 @@ def name(x: Any, name: str) -> Any:
             raise ArgumentError(f"a name is a string that is not empty, not {name!r}")
         trace = current_trace()
         if trace is None:
+            if (recorded := _recorded.get()) is not None:
+                recorded[name] = copy.copy(x)
             return x
         if trace.parent:
             raise UnsupportedError("a value inside a loop body or branch cannot be named. Name the result")

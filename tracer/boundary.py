@@ -19,7 +19,7 @@ from fusecl.tracer.dispatch import StandIn
 from fusecl.tracer.interception import intercepting
 from fusecl.tracer.scratch import any_symbolic
 from fusecl.tracer.selection import Selection
-from fusecl.tracer.trace import Trace
+from fusecl.tracer.trace import Trace, current_trace
 
 _MAX_FLAGS = 4
 
@@ -135,6 +135,18 @@ def _requested(result: Any, tags: Mapping[str, TracedArray], names: Sequence[str
         if name in tags and name in returned and not _is_tagged(returned[name], tags[name]):
             raise ArgumentError(f"{name!r} is both a key of the result and the name of another value")
     return {name: known[name] for name in names}
+
+
+def call_inline(function: Callable[[], Any], requested: Sequence[str] | None) -> Any:
+    """Call a compiled function inside the trace in progress. If it has `outputs`, its tags are its own."""
+    trace = current_trace()
+    if trace is None or requested is None:
+        return function()
+    outer_tags, trace.named = trace.named, {}
+    try:
+        return _requested(function(), trace.named, requested)
+    finally:
+        trace.named = outer_tags
 
 
 def _assembler(result: Any, outputs: _Outputs, tags: Mapping[str, TracedArray]) -> Fetch:

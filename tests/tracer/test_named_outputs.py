@@ -5,7 +5,8 @@ from interpreted import run, traced
 
 from fusecl import nn
 from fusecl.ir.errors import ArgumentError, UnsupportedError
-from fusecl.tracer.annotations import name
+from fusecl.tracer.annotations import name, recording_names
+from fusecl.tracer.boundary import call_inline
 from fusecl.tracer.control_flow import fori_loop
 
 X = np.array([-1, 2, -3, 4], np.float32)
@@ -50,6 +51,22 @@ def test_a_tag_holds_the_value_at_that_moment():
     x = X.copy()
     assert_same(run(program, x, outputs=["before", "after"]), {"before": X, "after": X + 1})
     np.testing.assert_array_equal(x, X + 1)
+
+
+def test_an_inlined_function_with_outputs_keeps_its_tags_to_itself():
+    def program(x):
+        inner = [call_inline(lambda y=y: network(y), ["hidden"])["hidden"] for y in (x, -x)]
+        name(inner[0] + inner[1], "hidden")
+
+    assert_same(run(program, X, outputs=["hidden"]), {"hidden": abs(X)})
+
+
+def test_tags_can_be_recorded_on_numpy():
+    x = X.copy()
+    with recording_names() as named:
+        name(x, "before")[...] = 0
+    name(x, "later")
+    assert_same(named, {"before": X})
 
 
 def test_any_text_is_a_name():
