@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import fusecl
 
@@ -23,12 +23,11 @@ SENTENCES = [
 
 def tokenize(sentences):
     """Token ids, and a mask that is 0 on padding."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_truncation(256)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     # Each length is compiled once, so round it up.
-    tokenizer.enable_padding(pad_to_multiple_of=16)
-    encodings = tokenizer.encode_batch(sentences)
-    return np.array([x.ids for x in encodings]), np.array([x.attention_mask for x in encodings])
+    padding = Padding(pad_to_multiple_of=16)
+    encodings = tokenizer.encode_batch(sentences, padding=padding, truncation=Truncation(256))
+    return np.int64([x.ids for x in encodings]), np.int64([x.attention_mask for x in encodings])
 
 
 def similarity_function(weights="onnx/model.onnx"):

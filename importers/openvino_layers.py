@@ -93,6 +93,7 @@ LAYERS |= {
     "MaxPool": Operator(openvino_windows.max_pool),
     "Concat": Operator(lambda *parts, axis: np.concatenate(parts, axis)),
     "Convert": Operator(lambda x, *, destination_type: cast(x, dtype_of(destination_type))),
+    "Identity": Operator(lambda x: x),
     "Reshape": Operator(lambda x, shape, *, special_zero: arrays.reshape(x, shape, special_zero), ["shape"]),
     "ShapeOf": Operator(
         lambda x, *, output_type="i64": np.array(x.shape, dtype_of(output_type)), unread=["x"]

@@ -53,12 +53,11 @@ class Translator:
         for node in proto.node:
             label = f"{node.op_type} node {_name(node)!r}"
             with blamed_on(label):
-                if (found := self._lookup(node)) is None:
-                    continue
-                schema, operator = found
-                contracts.check_node(node, schema)
+                schema, operator = self._lookup(node)
+                if schema:
+                    contracts.check_node(node, schema)
                 if operator is None:
-                    steps.append(self._function_step(label, node, schema))
+                    steps += [self._function_step(label, node, schema)] if schema else []
                     continue
                 attributes = {x.name: self._attribute(x) for x in node.attribute}
                 step = _operator_step(label, node, schema, operator, attributes)
@@ -70,25 +69,27 @@ class Translator:
         inputs = [value.name for value in proto.input if value.name not in weights]
         return Graph(inputs, weights, steps, [value.name for value in proto.output])
 
-    def _lookup(self, node: NodeProto) -> tuple[OpSchema, Operator | None] | None:
-        """The schema, with no operator where ONNX's own definition serves. None if the node is refused."""
+    def _lookup(self, node: NodeProto) -> tuple[OpSchema | None, Operator | None]:
+        """A schema alone is an operator that ONNX's own definition serves. With neither, it is refused."""
         domain = _domain(node.domain)
-        what, opset = f"{domain}.{node.op_type}".lstrip("."), min(self.opsets.get(domain, 0), 2**31 - 1)
-        unknown: list[str] = []
-        if onnx.defs.has(node.op_type, max(opset, 0), domain):
-            schema = onnx.defs.get_schema(node.op_type, opset, domain)
-            operator = find(what, opset)
-            unknown = operator.unknown_attributes([x.name for x in node.attribute]) if operator else []
-            if operator and not unknown:
-                return schema, operator
-            if functions.is_function(schema):
-                return schema, None
+        what, opset = (
+            f"{domain}.{node.op_type}".lstrip("."),
+            min(max(self.opsets.get(domain, 0), 0), 2**31 - 1),
+        )
+        has_schema = onnx.defs.has(node.op_type, opset, domain)
+        schema = onnx.defs.get_schema(node.op_type, opset, domain) if has_schema else None
+        operator = find(what, opset) if schema or domain else None
+        unknown = operator.unknown_attributes([x.name for x in node.attribute]) if operator else []
+        if operator and not unknown:
+            return schema, operator
+        if schema and functions.is_function(schema):
+            return schema, None
         if unknown:
             what += f" with the attribute {unknown[0]!r}"
         elif find(what, onnx.defs.onnx_opset_version()):
             what += f" in opset {opset}"
         self._refused[what].append(_name(node))
-        return None
+        return None, None
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         value = onnx.helper.get_attribute_value(attribute)
@@ -126,7 +127,7 @@ class Translator:
 
 
 def _operator_step(
-    label: str, node: NodeProto, schema: OpSchema, operator: Operator, attributes: dict[str, Any]
+    label: str, node: NodeProto, schema: OpSchema | None, operator: Operator, attributes: dict[str, Any]
 ) -> Step:
     inputs, outputs = list(node.input), list(node.output)
     attributes = operator.with_output_count(attributes, len(outputs))
@@ -137,6 +138,8 @@ def _operator_step(
     def run(*values: Tensor) -> list[Tensor]:
         operands, scope = values[: len(inputs)], dict(zip(captured, values[len(inputs) :], strict=True))
         bodies = {name: Body(graph, scope) for name, graph in graphs.items()}
+        if schema is None:
+            return list(operator(operands, attributes))
         bound = contracts.bound_dtypes(schema, operands)
         return contracts.typed(schema, bound, operator(operands, attributes | bodies))
 

@@ -88,7 +88,7 @@ def test_shape_arithmetic_makes_nothing_static():
 def test_a_shape_that_depends_on_data_is_refused_and_not_computed_on_the_host():
     proto = parsed("(int64[2, 2] x, float[6] v) => (float[] y) { s = ReduceMax<axes=[0], keepdims=0>(x) "
                    "y = Reshape(v, s) }")  # fmt: skip
-    with pytest.raises(errors.UnsupportedError, match="Reshape node 'y'.*`shape` depends on the data"):
+    with pytest.raises(errors.UnsupportedError, match=r"Reshape node 'y'.*`shape` depends on the data"):
         on_interpreter(from_proto(proto), np.array([[1, 3], [2, 0]]), normal(6))
 
 

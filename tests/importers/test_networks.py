@@ -26,6 +26,7 @@ def run(path, *inputs):
 def assert_close(actual, expected):
     assert list(actual) == list(expected)
     for name, values in expected.items():
+        assert np.ptp(values) > 1e-2 * np.abs(values).max()
         np.testing.assert_allclose(actual[name], values, rtol=0, atol=1e-4 * np.abs(values).max())
 
 
@@ -98,13 +99,15 @@ def vision_transformer(torch):
             )
 
         def forward(self, x):
-            tokens = torch.cat([self.token.expand(x.shape[0], -1, -1), self.patches(x).flatten(2).mT], 1)
+            tokens = torch.cat(
+                [self.token.expand(x.shape[0], -1, -1), self.patches(x).flatten(2).transpose(1, 2)], 1
+            )
             return self.head(self.blocks(tokens + self.places)[:, 0])
 
     return Transformer()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("opset", [14, 20])
 @pytest.mark.parametrize("network", [mobile_net, vision_transformer])
 def test_exports_from_pytorch(tmp_path, network, opset):

@@ -219,8 +219,8 @@ def test_a_loop_that_stacks_is_not_unrolled():
 def test_scan_along_other_axes_and_backwards():
     proto = parsed("""(float[3, 5] s, float[3, 4, 5] x) => (float[3, 5] t, float[3, 5, 4] y) {
         t, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[-1],
-            scan_output_directions=[1], body = b(float[3, 5] a, float[3, 5] r) => (float[3, 5] c, float[3, 5] d) {
-            c = Sub(r, a)  d = Abs(c) }>(s, x) }""")
+            scan_output_directions=[1], body = b(float[3, 5] a, float[3, 5] r)
+            => (float[3, 5] c, float[3, 5] d) { c = Sub(r, a)  d = Abs(c) }>(s, x) }""")
     assert_matches_onnxruntime(proto, normal(3, 5), CUBE)
 
 

@@ -1,6 +1,7 @@
 """ONNX's operators as NumPy functions. Each module registers its own when it is imported."""
 
 from fusecl.importers.onnx.operators import (
+    contributed,
     control,
     elementwise,
     indexing,
@@ -15,6 +16,7 @@ from fusecl.importers.onnx.operators import (
 )
 
 __all__ = [
+    "contributed",
     "control",
     "elementwise",
     "indexing",
