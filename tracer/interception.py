@@ -13,7 +13,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -93,7 +93,7 @@ def _stacked(value: Any) -> Any:
 
 
 def _call(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_ufunc = isinstance(original, np.ufunc)
+    is_ufunc = isinstance(getattr(original, "__self__", original), np.ufunc)
     if not any_symbolic([args, *kwargs.values()]):
         if original is np.random.default_rng and all(seed is None for seed in (*args, *kwargs.values())):
             side_effects.warn_of_frozen_draws("an unseeded generator")
@@ -117,14 +117,14 @@ def _call(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         return traced_call(original, args, kwargs)
 
 
-class _Joiner:
-    """`np.r_` or `np.c_`."""
+class _Subscripted:
+    """`np.r_`, `np.c_`, `np.mgrid` or `np.ogrid`."""
 
     def __init__(self, original: Any) -> None:
         self._original = original
 
     def __getitem__(self, key: Any) -> Any:
-        if not any_symbolic([key]):
+        if not any_symbolic([key]) or self._original not in (np.r_, np.c_):
             return call_concrete(self._original.__getitem__, [key], {})
         with operation():
             items = list(key) if type(key) is tuple else [key]
@@ -160,14 +160,15 @@ def _wrapper(original: Any) -> Callable[..., Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bool]:
-    """For each instruction that reads an attribute, and its name: whether an opening parenthesis follows."""
+def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bytes]:
+    """For each instruction that reads an attribute, and its name: the rest of the source line."""
     found = {}
     for instruction in dis.get_instructions(code):
         if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
             _, line, _, end = instruction.positions or dis.Positions()
-            rest = linecache.getline(filename, line or 0).encode()[end:]
-            found[instruction.offset, instruction.argval] = rest.startswith(b"(")
+            found[instruction.offset, instruction.argval] = linecache.getline(filename, line or 0).encode()[
+                end:
+            ]
     return found
 
 
@@ -176,16 +177,18 @@ class _Watched(ModuleType):
         value, caller = super().__getattribute__(name), sys._getframe(1)
         if not _is_traced_user(caller):
             return value
-        if name in ("r_", "c_"):
-            return _Joiner(value)
+        if name in ("r_", "c_", "mgrid", "ogrid"):
+            return _Subscripted(value)
         if not callable(value) or (isinstance(value, type) and not issubclass(value, np.number | np.bool_)):
             return value
-        is_called = _look_ups(caller.f_code, caller.f_code.co_filename).get((caller.f_lasti, name))
-        if is_called is None:
+        rest = _look_ups(caller.f_code, caller.f_code.co_filename).get((caller.f_lasti, name))
+        if rest is None:
             # Compiled code has no frame of its own, and takes what np.empty gives for an ndarray unchecked.
             return value
         # A wrapper that is called at once cannot be told from NumPy's object, as by `dtype is np.float32`.
-        return _wrapper(value) if is_called or value is _ORIGINALS.get(name) else value
+        if isinstance(value, np.ufunc) and rest.startswith(b".reduce("):
+            return SimpleNamespace(reduce=_wrapper(value.reduce))
+        return _wrapper(value) if rest.startswith(b"(") or value is _ORIGINALS.get(name) else value
 
 
 _lock = threading.Lock()

@@ -41,6 +41,9 @@ def filled(make, x):
         lambda: np.concatenate([TABLE, TABLE]),
         lambda: np.meshgrid(TABLE, TABLE)[1],
         lambda: np.zeros(4, complex).imag,
+        lambda: np.mgrid[:3, :4][1] * 1.0,
+        lambda: np.r_[1.0, TABLE],
+        lambda: np.maximum.reduce([TABLE, -TABLE]),
         lambda: zeros(3),
         lambda: blank(3),
     ],
@@ -78,6 +81,7 @@ def test_views_made_before_the_first_traced_write_follow_it():
 def test_lists_of_traced_values_become_arrays():
     def program(x, angle):
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        x[:] = np.maximum.reduce([x, -x, x * angle])
         return rotation @ x[:2], np.float32(angle), np.full(2, x[0]), np.linalg.norm([x[0], 4])
 
     check(program, X, 0.5)
