@@ -25,8 +25,8 @@ def blamed_on(label: str) -> Iterator[None]:
         raise type(error)(f"{label}: {error}") from error
     except IndexError as error:
         raise IndexingError(f"{label}: {error}") from error
-    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ModelError(f"{label}: {str(error).strip()}") from error
+    except (ArithmeticError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise ModelError(f"{label}: {' '.join(str(error).split())}") from error
 
 
 def unsupported_operators(nodes_by_operator: Mapping[str, Sequence[str]]) -> UnsupportedError:
