@@ -174,7 +174,8 @@ def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bytes]:
 
 class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
-        value, caller = super().__getattribute__(name), sys._getframe(1)
+        # Not super(): another thread may have ended its trace, and given the module its class back.
+        value, caller = ModuleType.__getattribute__(self, name), sys._getframe(1)
         if not _is_traced_user(caller):
             return value
         if name in ("r_", "c_", "mgrid", "ogrid"):

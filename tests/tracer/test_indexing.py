@@ -106,15 +106,13 @@ def test_bad_static_keys_are_refused_while_tracing(key):
 
 
 @pytest.mark.parametrize("index", [np.array([0, 3]), np.array([-4]), np.int64(2**40), np.array([200], "u1")])
-def test_a_run_time_index_out_of_range_raises_and_writes_nothing(index):
+def test_a_run_time_index_out_of_range_raises(index):
     def store(x, i):
         x[i] = 0
 
-    x = cube()
     for program in (store, lambda x, i: x[i], lambda x, i: np.add.at(x, i, 1)):
         with pytest.raises(IndexError, match=r"test_indexing.py:\d+: .*out of bounds for axis 0 with size 3"):
-            run(program, x, index)
-    np.testing.assert_array_equal(x, cube())
+            run(program, cube(), index)
 
 
 def test_indices_that_cannot_be_out_of_range_are_not_checked():

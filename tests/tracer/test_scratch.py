@@ -156,6 +156,12 @@ def test_numpy_is_as_before_after_a_trace(failure):
     assert zeros is blank is np.zeros and all(vars(np)[name] is value for name, value in before.items())
 
 
+def test_a_look_up_survives_the_end_of_another_threads_trace():
+    begun = []
+    traced(lambda x: begun.append(type(np).__getattribute__), X)
+    assert begun[0](np, "zeros") is np.zeros
+
+
 def test_threads_trace_at_once():
     def job(n):
         return check_traced(lambda x: [filled(lambda: np.zeros(n), x) for _ in range(20)], X)[0].size
