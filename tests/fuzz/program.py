@@ -13,7 +13,7 @@ import numpy as np
 from fuzz.program import sample
 from harness import check
 
-from fusecl.tracer.control_flow import cond, fori_loop, scan
+from fusecl import cond, fori_loop, scan
 """
 LARGEST_ARRAY = 40_000
 MOST_ARGUMENTS = 6

@@ -3,6 +3,8 @@
 import numpy as np
 from harness import check
 
+import fusecl
+
 
 def field(*shape):
     return np.random.default_rng(shape).random(shape)
@@ -131,3 +133,13 @@ def test_reaction_and_diffusion():
             np.clip(v, 0, 1, out=v)
 
     check(gray_scott, field(11, 13), field(13, 11).T.copy(), 0.035, 0.06)
+
+
+def test_many_time_steps_build_no_more_kernels_than_few():
+    @fusecl.compile
+    def heat(u, steps):
+        for _ in range(steps):
+            u[1:-1] += 0.25 * (u[2:] - 2 * u[1:-1] + u[:-2])
+
+    few, many = ({kernel.source for kernel in heat.lower(field(99), steps).kernels} for steps in (5, 500))
+    assert len(many) <= len(few)
