@@ -1,6 +1,7 @@
 """What the device can do at best, measured by handwritten kernels on pyopencl alone."""
 
 import functools
+import warnings
 from collections.abc import Callable
 
 import pyopencl as cl
@@ -14,23 +15,25 @@ _CHAINS = 12
 
 
 @functools.cache
-def _queue() -> cl.CommandQueue:
-    name = str(fusecl.default_device())
+def _context() -> cl.Context:
+    ours = fusecl.default_device()
+    devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
     device = next(
-        d for platform in cl.get_platforms() for d in platform.get_devices() if d.name.strip() in name
+        d for d in devices if d.name.strip() == ours.name and d.platform.name.strip() in ours.driver
     )
-    return cl.CommandQueue(cl.Context([device]))
+    return cl.Context([device])
 
 
 def launcher(body: str, vector: str, items: int, nbytes: int) -> Callable[[], None]:
     """Launches and waits for a kernel over two zeroed buffers of `vector`, `x` and `y`, at work-item `i`."""
-    queue = _queue()
+    queue = cl.CommandQueue(_context())
     source = f"""
         typedef {vector} T;
         __attribute__((vec_type_hint({vector})))
         kernel void bare(global const T *x, global T *y) {{ size_t i = get_global_id(0); {body} }}"""
-    kernel = cl.Kernel(cl.Program(queue.context, source).build(), "bare")
-    buffers = [cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes) for _ in range(2)]
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        kernel = cl.Kernel(cl.Program(_context(), source).build(), "bare")
+    buffers = [cl.Buffer(_context(), cl.mem_flags.READ_WRITE, nbytes) for _ in range(2)]
     for buffer in buffers:
         cl.enqueue_fill_buffer(queue, buffer, bytes(4), 0, nbytes)
     kernel.set_args(*buffers)
@@ -53,7 +56,7 @@ def bandwidth(options: Options) -> float:
 @functools.cache
 def peak(options: Options) -> float:
     """float32 operations a second, by `fma` on registers."""
-    device = _queue().device
+    (device,) = _context().devices
     lanes = 1 if options.on_gpu else device.native_vector_width_float
     items, rounds = device.max_compute_units * (8192 if options.on_gpu else 256), 8 if options.tiny else 8192
     sums = [f"s{k}" for k in range(_CHAINS)]

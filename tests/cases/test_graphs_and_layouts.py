@@ -28,33 +28,34 @@ def test_six_relus_are_one_small_kernel():
     assert compiled.lower(FOUR).planned_bytes <= 80
 
 
-@pytest.mark.parametrize("count", [5, pytest.param(20, marks=pytest.mark.heavy)])
-def test_memory_does_not_grow_with_compiles_and_runs(count):
-    def session():
-        device = fusecl.default_device()
-        for _ in range(count):
-            compiled, x = compile(six_relus, device=device), to_device(FOUR, device)
-            for _ in range(20):
-                assert compiled(x).numpy().sum() == 6
-
-    def in_use():
+@pytest.mark.parametrize("count", [4, pytest.param(20, marks=pytest.mark.heavy)])
+def test_memory_does_not_grow_with_compiles(count):
+    def held_after(sessions):
+        for _ in range(sessions * count):
+            compiled, x = compile(six_relus), to_device(FOUR)
+            assert all(compiled(x).numpy().sum() == 6 for _ in range(20))
         gc.collect()
         stats = fusecl.default_device().memory_stats()
-        return (stats.in_use, stats.reserved), tracemalloc.get_traced_memory()[0]
+        return (stats.in_use, stats.reserved), len(gc.get_objects())
 
-    session()
+    (device_before, objects_before), (device_after, objects_after) = held_after(1), held_after(count)
+    assert device_after == device_before
+    assert objects_after - objects_before < count * count, "each compile leaves an object behind"
+
+
+def test_runs_leave_no_events_behind():
+    compiled, x, runs = compile(six_relus), to_device(FOUR), 1000
+    compiled(x).numpy()
     tracemalloc.start()
     try:
-        session()
-        device_before, host_before = in_use()
-        for _ in range(count):
-            session()
-        device_after, host_after = in_use()
+        for _ in range(runs):
+            compiled(x)
+        compiled(x).numpy()
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert device_after == device_before
-    # A Python object, such as an event, that outlived each run would take more than this.
-    assert host_after - host_before < count * count * 20 * 32
+    assert held < runs * 16, "no Python object is smaller than 16 bytes"
 
 
 def test_named_values_survive_being_optimised_away():
