@@ -1,1 +1,77 @@
-"""Compile NumPy functions to fused OpenCL kernels."""
+"""Compile NumPy functions to fused OpenCL kernels. The names in `__all__` are the public surface."""
+
+from importlib import metadata
+
+from fusecl import nn, testing
+from fusecl.arguments import Spec
+from fusecl.compiled import Compiled, RetracingWarning, compile
+from fusecl.importers import load_model
+from fusecl.ir.errors import (
+    ArgumentError,
+    AxisError,
+    DeviceError,
+    DTypeError,
+    Error,
+    EscapedTracerError,
+    IndexingError,
+    LayoutError,
+    OutOfMemoryError,
+    ShapeError,
+    TracedValueError,
+    UnsupportedError,
+)
+from fusecl.ir.layout import BlockingDesc, TensorDesc
+from fusecl.lowered import Lowered
+from fusecl.naming import name
+from fusecl.placement import to_device
+from fusecl.runtime.array import Array
+from fusecl.runtime.device import Device, default_device, devices
+from fusecl.tracer.annotations import reorder
+from fusecl.tracer.control_flow import cond, fori_loop, scan, while_loop
+from fusecl.tracer.side_effects import FrozenRandomWarning
+from fusecl.transforms import grad, jvp, stop_gradient, value_and_grad, vjp, vmap
+
+__version__ = metadata.version("fusecl")
+
+__all__ = [
+    "ArgumentError",
+    "Array",
+    "AxisError",
+    "BlockingDesc",
+    "Compiled",
+    "DTypeError",
+    "Device",
+    "DeviceError",
+    "Error",
+    "EscapedTracerError",
+    "FrozenRandomWarning",
+    "IndexingError",
+    "LayoutError",
+    "Lowered",
+    "OutOfMemoryError",
+    "RetracingWarning",
+    "ShapeError",
+    "Spec",
+    "TensorDesc",
+    "TracedValueError",
+    "UnsupportedError",
+    "compile",
+    "cond",
+    "default_device",
+    "devices",
+    "fori_loop",
+    "grad",
+    "jvp",
+    "load_model",
+    "name",
+    "nn",
+    "reorder",
+    "scan",
+    "stop_gradient",
+    "testing",
+    "to_device",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "while_loop",
+]

@@ -1,1 +1,1 @@
-"""Turns a planned graph into OpenCL C kernels and a launch plan."""
+"""From a planned graph to OpenCL C and the order of its launches."""

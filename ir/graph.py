@@ -140,6 +140,11 @@ def unseen_ancestors(roots: Iterable[Node], seen: set[Node]) -> Iterator[Node]:
             yield node
 
 
+def slot_of(node: Node) -> int:
+    assert node.slot is not None, "memory is not planned"
+    return node.slot
+
+
 def is_literal(node: Node) -> bool:
     """Scalar constants are written where they are used, in dumps and in kernels."""
     return node.op == "constant" and not node.shape

@@ -70,7 +70,9 @@ class Plan:
     constants: Mapping[int, NDArray[Any]]
     """Already in storage order."""
     sizes: Mapping[int, int]
-    """Bytes of every slot that is a buffer. The others are scalars."""
+    """Bytes of every slot that is a buffer."""
+    scalars: Mapping[int, np.dtype[Any]]
+    """The other slots, and the dtype in which kernels take each."""
 
     @property
     def source(self) -> str:

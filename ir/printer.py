@@ -69,7 +69,9 @@ def _body(graph: Graph, names: dict[Node, str], numbers: Iterator[int]) -> list[
             inner = {own: f"%{next(numbers)}" for own in body.inputs}
             parameters = ", ".join(f"{name}: {type_text(own)}" for own, name in inner.items())
             lines += [f"{role}({parameters}) {{", *_body(body, inner, numbers), "}"]
-    returned = (names[n] if key.isdigit() else f"{quoted(key)}: {names[n]}" for key, n in graph.outputs.items())
+    returned = (
+        names[n] if key.isdigit() else f"{quoted(key)}: {names[n]}" for key, n in graph.outputs.items()
+    )
     return [f"  {line}" for line in (*lines, f"return {', '.join(returned)}".rstrip())]
 
 

@@ -24,6 +24,10 @@ class Target:
     def is_cpu(self) -> bool:
         return self.kind == "cpu"
 
+    @property
+    def has_byte_dot(self) -> bool:
+        return not self.features.isdisjoint({"vnni_asm", "vnni_intrinsic", "dp4a"})
+
     def lanes(self, dtype: DType) -> int:
         """How many sums of `dtype` a vector holds. Narrow values are summed in 32 bits."""
         return min(16, self.vector_bytes // max(dtype.itemsize, 4))

@@ -1,1 +1,1 @@
-"""Devices, memory and launching: the only package that talks to OpenCL."""
+"""Devices, their memory, built programs and launches. Nothing else imports pyopencl."""

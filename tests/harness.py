@@ -5,6 +5,7 @@ import copy
 import numpy as np
 from interpreted import run
 
+import fusecl
 from fusecl.tracer import trees
 
 TOLERANCES = {2: 4e-3, 4: 2e-5, 8: 1e-11}
@@ -35,6 +36,12 @@ def _compare(runner, function, args):
     return actual
 
 
+def on_device(function, *args, **options):
+    """Python ints and bools are run-time values here, as they are on the interpreter."""
+    args = [np.asarray(x)[()] if type(x) in (int, bool) else x for x in args]
+    return fusecl.compile(function, **options)(*args)
+
+
 def check_traced(function, *args):
     """On the interpreter alone. It is quick, so it suits sweeps over many arguments."""
     return _compare(run, function, args)
@@ -42,4 +49,5 @@ def check_traced(function, *args):
 
 def check(function, *args):
     """On the interpreter and on the device."""
-    return check_traced(function, *args)
+    check_traced(function, *args)
+    return _compare(on_device, function, args)

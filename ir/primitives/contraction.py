@@ -13,6 +13,10 @@ def is_byte(dtype: DType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 1
 
 
+def is_depthwise(node: Node) -> bool:
+    return node.op == "conv" and node.attrs["groups"] > 1 and node.inputs[1].shape[1] == 1
+
+
 def _sum_dtype(left: DType, right: DType) -> DType:
     if is_byte(left) and is_byte(right):
         return np.dtype(np.int32)

@@ -1,0 +1,241 @@
+"""`compile`: traces a function once for each signature, and replays what was built."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import threading
+import types
+import warnings
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, overload
+
+from fusecl.arguments import Binder, Call, Spec, Static
+from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
+from fusecl.ir.plan import Launch
+from fusecl.lowered import Lowered
+from fusecl.naming import call_inline
+from fusecl.options import Options, names, positions
+from fusecl.profiling import RUNS, Profile, copied_arguments, profile_of
+from fusecl.runtime.device import Device, choose_device, refuse_if_forked
+from fusecl.runtime.executable import Executable
+from fusecl.tracer.boundary import Fetch, Traced, trace_function
+from fusecl.tracer.trace import current_trace, user_source
+
+_TRACES_BEFORE_WARNING = 8
+_MOST_TRACES = 256
+
+
+class RetracingWarning(UserWarning):
+    """A function is compiled again and again, because an argument keeps changing its signature."""
+
+
+@dataclass(frozen=True)
+class _Entry:
+    executable: Executable
+    assemble: Fetch
+
+
+class Compiled:
+    """What `compile` returns. Call it as you would the function, which stays at `__wrapped__`."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._name = str(getattr(function, "__name__", type(function).__name__))
+        self._options, self._binder = options, Binder(function, options)
+        self._entries: dict[tuple[Hashable, ...], _Entry] = {}
+        self._receivers: dict[int, object] = {}
+        self._lock = threading.RLock()
+        self._traces, self._has_warned = 0, False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if trace := current_trace():
+            args = tuple(x.value if type(x) is Static else x for x in args)
+            return call_inline(trace, lambda: self.__wrapped__(*args, **kwargs), self._options.outputs)
+        call = Call(self._binder, args, kwargs)
+        entry = self._entry(call)
+        return entry.assemble(entry.executable(call.values, bool(call.arrays)), call.values)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        """Trace, optimise and generate code, but run nothing. A `Spec` may stand for an array."""
+        call = Call(self._binder, args, kwargs)
+        return Lowered(self._trace(call).graph, self._options, self._device(call))
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Time each kernel on the device. The arguments are not changed."""
+        call = Call(self._binder, args, kwargs)
+        executable, runs = self._entry(call).executable, list[dict[Launch, list[float]]]()
+        for _ in range(RUNS):
+            runs.append({})
+            executable(copied_arguments(call.values, executable.written), bool(call.arrays), runs[-1])
+        return profile_of(runs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return _Method(self, instance if dataclasses.is_dataclass(instance) else self._receiver(instance))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.__wrapped__, self._options)
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._name}>"
+
+    def _receiver(self, instance: object) -> Static:
+        """An object's attributes are constants, so each object has its own traces, which go when it does."""
+        with self._lock:
+            if id(instance) not in self._receivers:
+                try:
+                    weakref.finalize(instance, _forget, weakref.ref(self), id(instance))
+                    self._receivers[id(instance)] = object()
+                except TypeError:
+                    self._receivers[id(instance)] = Static(instance, None)  # Keeps the id from being reused.
+            return Static(instance, self._receivers[id(instance)])
+
+    def _device(self, call: Call) -> Device:
+        chosen = self._options.device
+        device = call.arrays[0].device if call.arrays and chosen is None else choose_device(chosen)
+        if stray := next((array for array in call.arrays if array.device is not device), None):
+            raise DeviceError(
+                f"{self._name} runs on {device}, but got an Array on {stray.device}. Move it with to_device"
+            )
+        return device
+
+    def _trace(self, call: Call) -> Traced:
+        function = call.applier(self.__wrapped__)
+        return trace_function(
+            self._name, function, call.parameters(), self._options.outputs, bool(call.arrays)
+        )
+
+    def _entry(self, call: Call) -> _Entry:
+        if any(type(value) is Spec for value in call.values):
+            raise ArgumentError(f"a Spec has no values, so it suits {self._name}.lower(...) but not a call")
+        key = (*call.key, *[array._device for array in call.arrays])
+        if entry := self._entries.get(key):
+            return entry
+        refuse_if_forked()
+        with self._lock:
+            if not (entry := self._entries.get(key)):
+                device, traced = self._device(call), self._trace(call)
+                entry = _Entry(
+                    Lowered(traced.graph, self._options, device, keeps_stages=False)._build(), traced.assemble
+                )
+                self._warn_of_retracing(call)
+                self._entries[key] = entry
+                for oldest in list(self._entries)[:-_MOST_TRACES]:
+                    self._entries.pop(oldest, None)
+            return entry
+
+    def _warn_of_retracing(self, call: Call) -> None:
+        self._traces += 1
+        if self._traces < _TRACES_BEFORE_WARNING or self._has_warned or not self._entries:
+            return
+        last = list(self._entries)[-1]
+        differs = zip(call.names(), call.leaves, call.key[1:], last[1:], strict=False)
+        name, leaf = next(((f"`{n}`", x) for n, x, new, old in differs if new != old), ("the nesting", None))
+        cure = "Keep its shape and dtype the same, by padding if need be"
+        if not any(leaf is value for value in call.values):
+            cure = "It is static. If it is a number that decides no shape, pass a float or a NumPy scalar"
+        self._has_warned = True
+        message = (
+            f"{self._name} has been compiled {self._traces} times, because {name} keeps changing. {cure}"
+        )
+        warnings.warn_explicit(message, RetracingWarning, *(user_source() or ("<unknown>", 0)))
+
+
+def _forget(owner: weakref.ref[Compiled], identity: int) -> None:
+    if compiled := owner():
+        token = compiled._receivers.pop(identity)
+        for key in list(compiled._entries):
+            if key[1] is token:
+                compiled._entries.pop(key, None)
+
+
+class _Method:
+    """A compiled function bound to an object."""
+
+    def __init__(self, compiled: Compiled, receiver: Any) -> None:
+        self._compiled, self._receiver = compiled, receiver
+        self._instance = receiver.value if type(receiver) is Static else receiver
+        functools.update_wrapper(self, types.MethodType(compiled.__wrapped__, self._instance), updated=())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(self._receiver, *args, **kwargs)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        return self._compiled.lower(self._receiver, *args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        return self._compiled.profile(self._receiver, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._compiled.__get__, (self._instance,)
+
+
+def unbound(function: Any, args: tuple[Any, ...]) -> tuple[Compiled, tuple[Any, ...]]:
+    """A compiled function or method, or a plain function, as a `Compiled` and its whole arguments."""
+    if isinstance(function, _Method):
+        return function._compiled, (function._receiver, *args)
+    return function if isinstance(function, Compiled) else compile(function), args
+
+
+@overload
+def compile(fn: Callable[..., Any], **options: Any) -> Compiled: ...
+@overload
+def compile(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(  # type: ignore[misc]
+    fn: Callable[..., Any] | None = None,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    outputs: Iterable[str] | None = None,
+    device: Device | str | int | None = None,
+    layout: str = "auto",
+    precision: str = "highest",
+    float64: str = "keep",
+    disable: Iterable[str] = (),
+    tune: bool = False,
+) -> Any:
+    """Run a NumPy function as fused OpenCL kernels. Use it bare, or with options.
+
+    Arrays that the function closes over, or finds in globals or attributes, are constants: they are
+    captured when it is traced, and later changes to them are not seen.
+
+    static_argnums, static_argnames: arguments that get a trace for each value, as ints and strings always do.
+    outputs: return a dict of only these keys of the result, or values tagged by `name`.
+    device: "gpu", "cpu", an index into `devices()`, part of a name, or a `Device`.
+    layout: the format that convolution and pooling must use, or "auto".
+    precision: "tf32" lets float32 matmuls and convolutions round their operands to TF32.
+    float64: "demote" computes float64 in float32.
+    disable: optional passes to skip.
+    tune: time candidate schedules, and keep the fastest on disk.
+    """
+    options = Options(
+        positions("static_argnums", static_argnums),
+        names("static_argnames", static_argnames),
+        None if outputs is None else names("outputs", outputs),
+        device,
+        layout,
+        precision,
+        float64,
+        names("disable", disable),
+        tune,
+    )
+
+    def decorate(function: Callable[..., Any]) -> Compiled:
+        if not callable(function):
+            raise DTypeError(
+                f"compile takes a function, not {type(function).__name__}. Pass options by keyword"
+            )
+        # A loaded model knows which of its inputs decide a shape.
+        own = {
+            key: getattr(options, key) + getattr(function, key, ())
+            for key in ("static_argnums", "static_argnames")
+        }
+        return Compiled(function, dataclasses.replace(options, **own))
+
+    return decorate if fn is None else decorate(fn)

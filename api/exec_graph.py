@@ -1,0 +1,91 @@
+"""The steps of a planned graph, in the order they run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
+from fusecl.ir.layout import name_of
+from fusecl.ir.primitives import Kind, kind_of
+
+_MAIN_TYPES = {"conv": "Conv", "matmul": "MatMul", "pool": "Pool", "reduce": "Reduce", "accumulate": "Scan"}
+_MAIN_TYPES |= {"argsort": "Sort", "scatter": "Scatter", "gather": "Gather"}
+_CONTROL_TYPES = {"repeat": "Loop", "while": "While", "cond": "If"}
+_LINEAR = ("add", "subtract", "multiply", "divide", "cast", "reorder")
+
+
+@dataclass(frozen=True)
+class ExecNode:
+    type: str
+    names: tuple[str, ...]
+    """Of the arguments and results that it holds."""
+    layout: str
+    """Of what it produces."""
+    operations: tuple[str, ...]
+    source: str | None
+
+
+def operations_of(node: Node) -> list[Node]:
+    nodes = node.attrs["body"].nodes if node.op == "fused" else ()
+    return [x for x in nodes if kind_of(x) is not Kind.VIEW and not is_literal(x) and x.op != "empty"]
+
+
+def step_type(node: Node) -> str:
+    """The main operation, with `_Activ` if something nonlinear follows a conv or a matmul."""
+    if node.op != "fused":
+        return _CONTROL_TYPES.get(node.op, "Input")
+    ops = [x.op for x in operations_of(node)]
+    main = next((op for op in _MAIN_TYPES if op in ops), None)
+    if main in ("conv", "matmul") and any(op not in _LINEAR for op in ops[ops.index(main) + 1 :]):
+        return f"{_MAIN_TYPES[main]}_Activ"
+    if main or set(ops) <= {"reorder"}:
+        return _MAIN_TYPES[main] if main else "Reorder" if ops else "Copy"
+    return "Update" if node.attrs["in_place"] else "Eltwise"
+
+
+def is_step(node: Node) -> bool:
+    return node.op in ("input", "fused", *_CONTROL_TYPES)
+
+
+def producer(node: Node) -> Node:
+    """The step or the constant that a value comes from."""
+    while node.inputs and not is_step(node):
+        node = node.inputs[0]
+    return node
+
+
+def results_of(graph: Graph) -> dict[str, Node]:
+    return {name: node for name, node in graph.outputs.items() if name not in graph.checks}
+
+
+def step_source(node: Node) -> str | None:
+    main = next((x for x in operations_of(node) if x.op in _MAIN_TYPES), node)
+    return str(main.source) if main.source else None
+
+
+def exec_graph(graph: Graph) -> list[ExecNode]:
+    names: dict[Node, list[str]] = defaultdict(list)
+    for node in graph.inputs:
+        names[node].append(node.attrs["name"])
+    for name, node in results_of(graph).items():
+        names[producer(node)].append(name)
+
+    def described(node: Node) -> ExecNode:
+        stored = next(iter(node.attrs["body"].outputs.values())) if node.op == "fused" else node
+        operations = tuple(x.op for x in operations_of(node))
+        return ExecNode(
+            step_type(node), tuple(names[node]), name_of(stored.blocking), operations, step_source(node)
+        )
+
+    ends = [
+        ExecNode("Output", (name,), name_of(x.blocking), (), None) for name, x in results_of(graph).items()
+    ]
+    return [*map(described, (*graph.inputs, *steps_of(graph))), *ends]
+
+
+def steps_of(graph: Graph) -> Iterator[Node]:
+    """A loop or a branch is followed by the steps inside it."""
+    for node in filter(is_step, graph.nodes):
+        yield node
+        for body in subgraphs(node).values() if node.op != "fused" else ():
+            yield from steps_of(body)

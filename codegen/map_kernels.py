@@ -1,0 +1,120 @@
+"""Kernels that visit each element of their result: maps with reductions inside, scans and scatters."""
+
+from collections.abc import Sequence
+
+from fusecl.codegen.emitter import Emitter
+from fusecl.codegen.grids import Grid, grid_for
+from fusecl.codegen.kernel import Fused, Kernel, finished
+from fusecl.codegen.loops import merged
+from fusecl.codegen.lowering import Lowering, index_of, variables_for
+from fusecl.codegen.scopes import Value, lane_in
+from fusecl.codegen.survey import Survey
+from fusecl.codegen.terms import Store
+from fusecl.ir.index import Var
+from fusecl.ir.layout import logical_index
+from fusecl.ir.primitives.reduction import identity
+
+
+def _kernel(emitter: Emitter, grid: Grid) -> Kernel:
+    return finished(
+        emitter, "\n".join(emitter.root.lines), grid.global_size, grid.local_size, grid.survey.flops
+    )
+
+
+def map_kernel(fused: Fused) -> Kernel:
+    lowering, root = Lowering(fused.buffers), fused.roots[0]
+    if fused.in_place:
+        variables = variables_for(root.inputs[1].shape)
+        index = index_of(variables)
+        stores = [
+            Store(fused.target(0, root.attrs["region"].locate(index)), lowering.value(root.inputs[1], index))
+        ]
+    else:
+        variables = variables_for(root.blocking.block_dims)
+        index = logical_index(root.blocking, index_of(variables))
+        stores = [Store(fused.target(k, index), lowering.value(x, index)) for k, x in enumerate(fused.roots)]
+    return kernel_of_stores(fused.emitter(), variables, stores)
+
+
+def kernel_of_stores(emitter: Emitter, variables: Sequence[Var], stores: Sequence[Store]) -> Kernel:
+    variables = [variable for variable in variables if variable.extent > 1]
+    survey = Survey(
+        emitter.dialect, [term for store in stores for term in (store.value, store.target)], variables
+    )
+    # The loops inside the outermost reduction stay together, so that it runs once for all of them.
+    depths = [
+        max((variables.index(variable) + 1 for variable in fold.variables), default=0)
+        for fold in survey.folds
+        if fold.variables.issubset(variables)
+    ]
+    split = min(depths, default=len(variables))
+    strides = {variable: abs(stores[0].target.offset.stride(variable) or 0) for variable in variables}
+    if not survey.folds and all(strides.values()):
+        variables.sort(key=strides.__getitem__, reverse=True)
+    grid = grid_for(
+        emitter, survey, merged(variables[:split], survey.exprs), merged(variables[split:], survey.exprs)
+    )
+    for item in grid.items():
+        for step in grid.sweep(item):
+            emitter.store_all(step.scope, stores, step.places)
+    return _kernel(emitter, grid)
+
+
+def scan_kernel(fused: Fused) -> Kernel:
+    (root,), emitter = fused.roots, fused.emitter()
+    combine, variables = root.attrs["combine"], variables_for(root.shape)
+    term = Lowering(fused.buffers).value(root.inputs[0], index_of(variables))
+    target = fused.target(0, index_of(variables))
+    along = variables.pop(root.attrs["axis"])
+    survey = Survey(fused.dialect, [term, target], [*variables, along])
+    parallel = merged(variables, survey.exprs)
+    contiguous = [loop for loop in parallel if survey.stride(target, loop) == 1]
+    grid = grid_for(emitter, survey, parallel, merged([along], ()), contiguous)
+    start = emitter.literal(
+        -0.0 if (combine, root.dtype.kind) == ("add", "f") else identity(combine, root.dtype), root.dtype
+    )
+    for item in grid.items():
+        width = lane.extent if (lane := lane_in(item.places[0].values())) else 1
+        names = [emitter.name("acc") for _ in item.places]
+        declared = fused.dialect.type(root.dtype, width)
+        item.scope.lines += [f"{declared} {name} = {emitter.widened(start, width)};" for name in names]
+        for step in grid.sweep(item):
+            for name, place, value in zip(
+                names, step.places, emitter.values([term], step.places)[0], strict=True
+            ):
+                total = emitter.apply(combine, Value(name, root.dtype, width, step.scope), value)
+                step.scope.lines.append(f"{name} = {total.text};")
+                emitter.store(step.scope, target, place, total)
+    return _kernel(emitter, grid)
+
+
+def scatter_kernel(fused: Fused) -> Kernel:
+    (root,), emitter, lowering = fused.roots, fused.emitter(), Lowering(fused.buffers)
+    variables = variables_for(root.inputs[1].shape)
+    term = lowering.value(root.inputs[1], index_of(variables))
+    where, indices = lowering.addressed(root, index_of(variables))
+    target = fused.target(0, where)
+    # Elements that differ in an axis that is simply kept never meet. All others are written in order.
+    kept = {atom for expr in where if len(expr.terms) == 1 for atom, _ in expr.terms}
+    apart = [variable for variable in variables if root.attrs["unique"] or variable in kept]
+    ordered = [variable for variable in variables if variable not in apart]
+    survey = Survey(fused.dialect, [term, target, *indices.values()], [*apart, *ordered])
+    parallel = merged(apart, survey.exprs)
+    rows = [
+        loop
+        for loop in parallel
+        if survey.stride(target, loop) == 1
+        and all(loop.variable not in i.variables for i in indices.values())
+    ]
+    grid = grid_for(emitter, survey, parallel, merged(ordered, survey.exprs), rows)
+    for item in grid.items():
+        for step in grid.sweep(item):
+            for place in step.places:
+                value, *positions = (
+                    values[0] for values in emitter.values([term, *indices.values()], [place])
+                )
+                place = emitter.with_indices(place, list(indices), positions)
+                if combine := root.attrs["combine"]:
+                    value = emitter.apply(combine, emitter.load(target, place, step.scope), value)
+                emitter.store(step.scope, target, place, value)
+    return _kernel(emitter, grid)

@@ -1,0 +1,108 @@
+"""Walks a planned graph, and gives each `fused` node its kernels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusecl.codegen.cpu_products import cpu_product_kernel
+from fusecl.codegen.dialect import DOUBLE, LONG, Dialect
+from fusecl.codegen.gpu_products import gpu_product_kernel
+from fusecl.codegen.kernel import Fused, Kernel
+from fusecl.codegen.library import Library
+from fusecl.codegen.map_kernels import map_kernel, scan_kernel, scatter_kernel
+from fusecl.codegen.sort_kernels import sort_kernels
+from fusecl.ir import layout
+from fusecl.ir.errors import DeviceError
+from fusecl.ir.graph import DType, Graph, Node, all_nodes, slot_of
+from fusecl.ir.plan import Branch, Plan, Repeat, Step, While
+from fusecl.ir.primitives.contraction import is_depthwise
+from fusecl.ir.target import Target
+
+
+def generate(graph: Graph, target: Target, demotes: bool = False, allows_tf32: bool = False) -> Plan:
+    if not demotes and "fp64" not in target.features:
+        _refuse_doubles(graph)
+    return _Generator(graph, Dialect(target, demotes, allows_tf32)).plan()
+
+
+def _refuse_doubles(graph: Graph) -> None:
+    """A Python float is a float64, but only passes through here on its way to a narrower dtype."""
+    for node in all_nodes(graph):
+        if node.dtype in (DOUBLE, np.complex128) and (node.shape or node.op not in ("input", "constant")):
+            raise DeviceError(
+                f"{node.source or graph.name}: this needs float64, which the device does not have. Use float32 "
+                'arrays, or compile(..., float64="demote") to compute in float32'
+            )
+
+
+class _Generator:
+    def __init__(self, graph: Graph, dialect: Dialect) -> None:
+        self._graph, self._dialect = graph, dialect
+        self._library = Library(dialect.target.max_parameter_bytes)
+        self._constants: dict[int, NDArray[Any]] = {}
+        self._sizes: dict[int, int] = {}
+        self._scalars: dict[int, DType] = {
+            slot_of(node): dialect.computed(node.dtype)
+            for node in graph.inputs
+            if node.attrs["by_value"] and node.dtype.kind != "c"
+        }
+        for node in all_nodes(graph):
+            if node.op == "repeat":
+                self._scalars[slot_of(node.attrs["body"].inputs[0])] = LONG
+            if node.slot is not None:
+                self._reserve(node.slot, node.nbytes)
+        self._first_scratch = max(self._sizes, default=0) + 1
+
+    def _reserve(self, slot: int, nbytes: int) -> int:
+        self._sizes[slot] = max(self._sizes.get(slot, 0), nbytes)
+        return slot
+
+    def plan(self) -> Plan:
+        graph, steps = self._graph, list(self._steps(self._graph))
+        outputs = {
+            name: (slot_of(node), layout.TensorDesc(node.dtype, node.shape, node.layout))
+            for name, node in graph.outputs.items()
+        }
+        return Plan(
+            prelude=self._dialect.prelude(),
+            kernels=self._library.sources(),
+            steps=steps,
+            inputs=[slot_of(node) for node in graph.inputs],
+            outputs=outputs,
+            constants=self._constants,
+            sizes={slot: size for slot, size in self._sizes.items() if slot not in self._scalars},
+            scalars=self._scalars,
+        )
+
+    def _steps(self, graph: Graph) -> Iterator[Step]:
+        users, scalars = graph.users(), frozenset(self._scalars)
+        for node in graph.nodes:
+            if node.op == "constant":
+                self._constants[slot_of(node)] = layout.pack(node.attrs["value"], node.blocking)
+            elif node.op == "repeat":
+                body = node.attrs["body"]
+                yield Repeat(node.attrs["count"], slot_of(body.inputs[0]), list(self._steps(body)))
+            elif node.op == "while":
+                yield While(slot_of(node.inputs[0]), list(self._steps(node.attrs["body"])))
+            elif node.op == "cond":
+                then, otherwise = (list(self._steps(node.attrs[role])) for role in ("then", "otherwise"))
+                yield Branch(slot_of(node.inputs[0]), then, otherwise)
+            elif node.op == "fused" and (node.size or node.slot is None):
+                results: list[Node] = [node] if node.slot is not None else users[node]
+                fused = Fused(node, [result.slot for result in results], self._dialect, scalars)
+                for kernel in self._kernels(fused):
+                    yield self._library.launch(kernel, fused.operations, fused.traffic)
+
+    def _kernels(self, fused: Fused) -> list[Kernel]:
+        op = fused.roots[0].op
+        if fused.anchor and self._dialect.target.is_cpu:
+            return [cpu_product_kernel(fused)]
+        if fused.anchor and not is_depthwise(fused.anchor):
+            return [gpu_product_kernel(fused)]
+        if op == "argsort":
+            return sort_kernels(
+                fused, lambda number, nbytes: self._reserve(self._first_scratch + number, nbytes)
+            )
+        return [{"accumulate": scan_kernel, "scatter": scatter_kernel}.get(op, map_kernel)(fused)]

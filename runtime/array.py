@@ -1,0 +1,119 @@
+"""An array that stays on its device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fusecl.ir.errors import ArgumentError, IndexingError
+from fusecl.ir.layout import BlockingDesc, TensorDesc, pack
+from fusecl.runtime import transfers
+from fusecl.runtime.device import Device, connect
+from fusecl.runtime.pool import Lease
+
+
+class IndexCheck:
+    """A flag on the device that a kernel sets if an index was out of range."""
+
+    def __init__(self, device: Device, flag: Lease, message: str) -> None:
+        self._device, self._message = device, message
+        self.flag: Lease | None = flag
+        self.has_failed = False
+
+    def settle(self) -> None:
+        if flag := self.flag:
+            self.has_failed = bool(transfers.download(connect(self._device), flag, TensorDesc(bool, ())))
+            self.flag = None
+
+    def raise_if_failed(self) -> None:
+        self.settle()
+        if self.has_failed:
+            raise IndexingError(self._message)
+
+
+class Array:
+    """Made by `to_device`, and by compiled functions that are given one. Reading it waits for its value."""
+
+    __slots__ = ("__weakref__", "_checks", "_desc", "_device", "_lease")
+
+    def __init__(
+        self, device: Device, lease: Lease, desc: TensorDesc, checks: tuple[IndexCheck, ...] = ()
+    ) -> None:
+        self._device, self._lease, self._desc, self._checks = device, lease, desc, checks
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def desc(self) -> TensorDesc:
+        return self._desc
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._desc.dims
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._desc.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def block_until_ready(self) -> Array:
+        connect(self._device).queue.finish()
+        for check in self._checks:
+            check.raise_if_failed()
+        return self
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host, in C order."""
+        for check in self._checks:
+            check.raise_if_failed()
+        return transfers.download(connect(self._device), self._lease, self._desc)
+
+    def raw(self) -> NDArray[Any]:
+        """A flat copy in storage order, with zeros in the unused lanes of blocks."""
+        return pack(self.numpy(), self._desc.blocking).ravel()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("an Array cannot become a NumPy array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __len__(self) -> int:
+        return len(np.broadcast_to(0, self.shape))
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __repr__(self) -> str:
+        return f"<Array {self.dtype}{list(self.shape)} {self._desc.layout} on {self._device.name}>"
+
+    def __reduce__(self) -> tuple[Callable[..., Array], tuple[Any, ...]]:
+        layout = self._desc.blocking if self._desc.layout == "blocked" else self._desc.layout
+        return array_from, (self.numpy(), self._device, layout)
+
+
+def array_from(values: NDArray[Any], device: Device, layout: str | BlockingDesc | None) -> Array:
+    desc = TensorDesc(values.dtype.newbyteorder("="), values.shape, layout)
+    connection = connect(device)
+    connection.pool.check(desc.blocking.size * desc.dtype.itemsize)
+    return Array(
+        device, transfers.upload(connection, pack(np.asarray(values, desc.dtype), desc.blocking)), desc
+    )

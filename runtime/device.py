@@ -1,0 +1,138 @@
+"""A device with its queue and its memory, and the choice among devices."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import pyopencl as cl
+
+from fusecl.ir.errors import DeviceError
+from fusecl.ir.target import Target
+from fusecl.runtime.drivers import opencl_devices, target_of
+from fusecl.runtime.pool import MemoryStats, Pool
+
+_NO_DRIVER = (
+    "no OpenCL device was found. On x86-64 Linux, `pip install 'fusecl[cpu]'` installs a CPU driver. Elsewhere "
+    "install PoCL (Debian: pocl-opencl-icd, conda-forge: pocl), or the OpenCL driver of your GPU's vendor"
+)
+_FORKED = (
+    "this process was forked after OpenCL had started, and drivers do not survive a fork. Start workers with "
+    'multiprocessing.get_context("spawn"), or fork before the first use of fusecl'
+)
+
+_lock = threading.RLock()
+_devices: list[Device] = []
+_starter: int | None = None
+"""The process that started the drivers."""
+
+
+def refuse_if_forked() -> None:
+    if _starter not in (None, os.getpid()):
+        raise DeviceError(_FORKED)
+
+
+class Connection:
+    """One in-order queue serves a device, so memory can be reused as soon as its last use is queued."""
+
+    def __init__(self, device: cl.Device, target: Target) -> None:
+        self.device, self.target = device, target
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self.lock = threading.RLock()
+        """Held while queueing, because setting a kernel's arguments is not thread-safe."""
+        self.pool = Pool(self.queue, shares_memory=target.is_cpu)
+        atexit.register(lambda: _starter == os.getpid() and self.queue.finish())
+
+
+class Device:
+    """An OpenCL device. Get one from `devices()` or `default_device()`."""
+
+    def __init__(self, device: cl.Device, target: Target | None = None) -> None:
+        self._device, self._target = device, target or target_of(device)
+        self._connection: Connection | None = None
+
+    @property
+    def name(self) -> str:
+        return self._device.name.strip()
+
+    @property
+    def kind(self) -> str:
+        """`"gpu"` or `"cpu"`."""
+        return self._target.kind
+
+    @property
+    def driver(self) -> str:
+        return f"{self._device.platform.name.strip()} {self._device.driver_version.strip()}"
+
+    def memory_stats(self) -> MemoryStats:
+        return connect(self).pool.stats()
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.driver})"
+
+    def __repr__(self) -> str:
+        return f"<Device {self}>"
+
+    def __reduce__(self) -> tuple[Callable[..., Device], tuple[Any, ...]]:
+        return choose_device, (str(self),)
+
+
+def connect(device: Device) -> Connection:
+    refuse_if_forked()
+    if device._connection is None:
+        with _lock:
+            device._connection = device._connection or Connection(device._device, device._target)
+    return device._connection
+
+
+def _preference(device: Device) -> tuple[object, ...]:
+    own = device._device
+    is_simulator = "Oclgrind" in device.name
+    # Among CPU drivers, Intel's builds kernels fastest.
+    rank = (
+        own.max_compute_units * own.max_clock_frequency if device.kind == "gpu" else "Intel" in device.driver
+    )
+    return not is_simulator, device.kind == "gpu", not own.host_unified_memory, rank
+
+
+def devices() -> list[Device]:
+    """Every usable device, the best first."""
+    global _starter
+    refuse_if_forked()
+    with _lock:
+        if _starter is None:
+            _starter = os.getpid()
+            _devices.extend(sorted(map(Device, opencl_devices()), key=_preference, reverse=True))
+    return list(_devices)
+
+
+def default_device() -> Device:
+    """The one that `FUSECL_DEVICE` names, else the best GPU, else a CPU."""
+    return choose_device(None)
+
+
+def choose_device(choice: Device | str | int | None) -> Device:
+    if isinstance(choice, Device):
+        return choice
+    origin = "device" if choice is not None else "FUSECL_DEVICE"
+    choice = os.environ.get("FUSECL_DEVICE", "") if choice is None else choice
+    if not (found := devices()):
+        raise DeviceError(_NO_DRIVER)
+    wanted = str(choice).strip().lower()
+    if wanted in ("cpu", "gpu"):
+        matches = [device for device in found if device.kind == wanted]
+    elif wanted.isdecimal() and (isinstance(choice, int) or len(wanted) < 3):
+        matches = found[int(wanted) :]
+    else:
+        wanted = "portable computing language" if wanted == "pocl" else wanted
+        # By driver first: PoCL on an Intel processor has "Intel" in its name too.
+        matches = [device for device in found if wanted in device.driver.lower()]
+        matches += [device for device in found if wanted in str(device).lower()]
+    if not matches or isinstance(choice, bool):
+        listed = "; ".join(f"{number}: {device}, a {device.kind}" for number, device in enumerate(found))
+        raise DeviceError(f"{origin}={choice!r} matches no device. The devices are {listed}")
+    return matches[0]

@@ -1,0 +1,68 @@
+"""Finds the OpenCL devices, and says what each can do."""
+
+import os
+from importlib import metadata
+
+import numpy as np
+import pyopencl as cl
+
+from fusecl.ir.target import Target
+
+_INTEL_WITH_VNNI = "2026.22."
+"""Calling LLVM's intrinsic with a signature that the driver does not expect ends the process."""
+
+
+def opencl_devices() -> list[cl.Device]:
+    """This starts the drivers."""
+    _announce_intel_runtime()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return []
+    found = []
+    for platform in platforms:
+        try:
+            found += [d for d in platform.get_devices() if d.available and d.compiler_available]
+        except cl.Error:
+            continue  # A driver whose hardware is absent.
+    return list(dict.fromkeys(found))
+
+
+def _announce_intel_runtime() -> None:
+    """The `cpu` extra's wheel registers itself under a path that does not exist."""
+    try:
+        files = metadata.files("intel-opencl-rt") or []
+    except metadata.PackageNotFoundError:
+        return
+    libraries = [os.path.realpath(file.locate()) for file in files if file.name == "libintelocl.so"]
+    known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
+    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys(known + libraries)))
+
+
+def processor_features() -> list[str]:
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    return [*extensions.get("baseline", ()), *extensions.get("found", ())]
+
+
+def target_of(device: cl.Device) -> Target:
+    features = {"fp64"} if "cl_khr_fp64" in device.extensions.split() else set()
+    is_cpu, capability = not device.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR), 0
+    vector_bytes = min(64, max(16, 4 * device.native_vector_width_float)) if is_cpu else 16
+    if vector_bytes == 64 and not {"AVX512_ICL", "AVX512_CLX"}.isdisjoint(processor_features()):
+        if device.platform.name == "Portable Computing Language":
+            features.add("vnni_asm")
+        elif "Intel" in device.platform.name and device.driver_version.startswith(_INTEL_WITH_VNNI):
+            features.add("vnni_intrinsic")
+    if device.platform.name == "NVIDIA CUDA" and device.compute_capability_major_nv >= 7:
+        capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+        features.add("dp4a")
+    return Target(
+        kind="cpu" if is_cpu else "gpu",
+        vector_bytes=vector_bytes,
+        compute_units=device.max_compute_units,
+        local_memory=device.local_mem_size,
+        max_work_group=1 << (min(device.max_work_group_size, device.max_work_item_sizes[0]).bit_length() - 1),
+        max_parameter_bytes=device.max_parameter_size,
+        features=frozenset(features),
+        compute_capability=capability,
+    )

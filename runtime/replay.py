@@ -1,0 +1,96 @@
+"""Queues a plan's launches. Each has a kernel object to itself, so only arguments that changed are set."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from fusecl.ir.errors import DeviceError
+from fusecl.ir.plan import Launch, Plan, Repeat, Step, While, launches
+from fusecl.runtime.device import Connection
+from fusecl.runtime.programs import built_program
+
+_MOST_QUEUED = 4096
+
+
+class Replay:
+    def __init__(self, connection: Connection, plan: Plan) -> None:
+        self._connection, self._steps = connection, plan.steps
+        self._kernels: dict[Launch, cl.Kernel] = {}
+        self._users: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)
+        self._queued = 0
+        program = built_program(connection, plan) if plan.kernels else None
+        for launch in launches(plan.steps):
+            assert program
+            kernel = self._kernels[launch] = cl.Kernel(program, launch.kernel)
+            for position, argument in enumerate(launch.arguments):
+                if isinstance(argument, int):
+                    self._users[argument].append((kernel, position))
+                else:
+                    kernel.set_arg(position, argument)
+
+    def bind(self, slot: int, value: cl.Buffer | np.generic) -> None:
+        for kernel, position in self._users.get(slot, ()):
+            kernel.set_arg(position, value)
+
+    def run(self, values: dict[int, Any], events: dict[Launch, list[cl.Event]] | None = None) -> None:
+        """`values` are the buffers and scalars of the slots that are not bound for good."""
+        connection = self._connection
+        with connection.lock:
+            for slot, value in values.items():
+                self.bind(slot, value)
+            if events is None:
+                self._queue(connection.queue, self._steps, values, None)
+                return
+            connection.queue.finish()
+            timed = cl.CommandQueue(
+                connection.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+            )
+            try:
+                self._queue(timed, self._steps, values, events)
+            finally:
+                timed.finish()
+
+    def _queue(
+        self,
+        queue: cl.CommandQueue,
+        steps: Sequence[Step],
+        values: Mapping[int, Any],
+        events: dict[Launch, list[cl.Event]] | None,
+    ) -> None:
+        for step in steps:
+            if isinstance(step, Launch):
+                try:
+                    event = cl.enqueue_nd_range_kernel(
+                        queue, self._kernels[step], step.global_size, step.local_size
+                    )
+                except cl.Error as error:
+                    raise DeviceError(
+                        f"the driver could not launch the kernel {step.kernel}: {error}"
+                    ) from None
+                if events is not None:
+                    events.setdefault(step, []).append(event)
+                # Drivers keep every queued command in memory, and a long loop would outrun the device.
+                self._queued += 1
+                if self._queued % _MOST_QUEUED == 0:
+                    event.wait()
+            elif isinstance(step, Repeat):
+                for counter in range(step.count):
+                    self.bind(step.counter, np.int64(counter))
+                    self._queue(queue, step.steps, values, events)
+            elif isinstance(step, While):
+                while _is_true(queue, values[step.condition]):
+                    self._queue(queue, step.steps, values, events)
+            else:
+                chosen = step.steps if _is_true(queue, values[step.condition]) else step.otherwise
+                self._queue(queue, chosen, values, events)
+
+
+def _is_true(queue: cl.CommandQueue, condition: cl.Buffer | np.generic) -> bool:
+    if isinstance(condition, np.generic):
+        return bool(condition)
+    flag = np.empty(1, np.uint8)
+    cl.enqueue_copy(queue, flag, condition, is_blocking=True)
+    return bool(flag[0])

@@ -1,0 +1,49 @@
+"""Bytes between the host and a device."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from fusecl.ir.layout import TensorDesc, unpack
+from fusecl.runtime.device import Connection
+from fusecl.runtime.pool import Lease
+
+WORTH_SHARING = 32 * 1024
+"""Fewer bytes are copied faster than a driver wraps them."""
+
+
+def upload(connection: Connection, stored: NDArray[Any]) -> Lease:
+    """A copy of a C-contiguous array, which the caller may change as soon as this returns."""
+    lease = connection.pool.take(stored.nbytes)
+    if stored.size:
+        cl.enqueue_copy(connection.queue, lease.block.buffer, stored, is_blocking=True)
+    return lease
+
+
+def borrow(connection: Connection, array: NDArray[Any], is_written: bool) -> cl.Buffer:
+    """The array's own memory, on a device that shares it."""
+    access = cl.mem_flags.READ_WRITE if is_written else cl.mem_flags.READ_ONLY
+    return cl.Buffer(connection.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=array)
+
+
+def read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
+    """If `destination` is the buffer's own memory, this copies nothing, and makes the device's writes visible."""
+    if destination.size:
+        cl.enqueue_copy(connection.queue, destination, buffer, is_blocking=True)
+
+
+def download(
+    connection: Connection, lease: Lease, desc: TensorDesc, is_last_use: bool = False
+) -> NDArray[Any]:
+    """The logical array, in C order. At a lease's last use, a device that shares memory hands the block over."""
+    blocking = desc.blocking
+    if is_last_use and connection.pool.shares_memory and lease.block.nbytes >= WORTH_SHARING:
+        stored = connection.pool.give_to_host(lease).view(desc.dtype)[: blocking.size]
+    else:
+        stored = np.empty(blocking.size, desc.dtype)
+    read_into(connection, lease.block.buffer, stored)
+    if blocking.order == tuple(range(len(desc.dims))):
+        return stored.reshape(desc.dims)
+    return np.ascontiguousarray(unpack(stored, blocking, desc.dims))
