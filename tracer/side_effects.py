@@ -82,7 +82,7 @@ def _members(name: str, value: Any) -> list[tuple[str, Any]]:
 def reachable_from(function: Any) -> list[tuple[str, Any]]:
     """The objects that `function` can reach through closures, globals and attributes, each with a name."""
     found: dict[int, tuple[str, Any]] = {}
-    pending = deque([("function", function)])
+    pending = deque([(_PASSED_ON, function)])
     while pending and len(found) < _MAX_OBJECTS:
         name, value = entry = pending.popleft()
         if id(value) not in found and type(value) not in (int, float, str):
