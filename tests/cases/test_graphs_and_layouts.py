@@ -3,6 +3,7 @@
 import gc
 import re
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -36,7 +37,8 @@ def test_memory_does_not_grow_with_compiles(count):
             assert all(compiled(x).numpy().sum() == 6 for _ in range(20))
         gc.collect()
         stats = fusecl.default_device().memory_stats()
-        return (stats.in_use, stats.reserved), len(gc.get_objects())
+        # The sqlite3 cache inside pyopencl drops its dead weak references only in batches.
+        return (stats.in_use, stats.reserved), sum(type(x) is not weakref.ref for x in gc.get_objects())
 
     (device_before, objects_before), (device_after, objects_after) = held_after(1), held_after(count)
     assert device_after == device_before
