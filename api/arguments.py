@@ -8,7 +8,6 @@ import inspect
 import operator
 import types
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,19 +36,19 @@ _ALWAYS_STATIC = (
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
-@dataclass(frozen=True, init=False)
 class Spec:
     """Stands for an array in `lower`."""
 
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    __slots__ = ("dtype", "shape")
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> None:
-        extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
-        if any(extent < 0 for extent in extents):
-            raise ShapeError(f"a Spec's shape cannot be negative, but is {extents}")
-        object.__setattr__(self, "shape", extents)
-        object.__setattr__(self, "dtype", constants.checked_dtype(dtype))
+        self.shape = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        self.dtype = constants.checked_dtype(dtype)
+        if any(extent < 0 for extent in self.shape):
+            raise ShapeError(f"a Spec's shape cannot be negative, but is {self.shape}")
+
+    def __repr__(self) -> str:
+        return f"Spec({self.shape}, {self.dtype.name!r})"
 
 
 class Static:

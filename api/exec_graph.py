@@ -8,8 +8,8 @@ from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
 from fusecl.ir.layout import name_of
 from fusecl.ir.primitives import Kind, kind_of
 
-_MAIN_TYPES = {"conv": "Conv", "matmul": "MatMul", "pool": "Pool", "reduce": "Reduce", "accumulate": "Scan"}
-_MAIN_TYPES |= {"argsort": "Sort", "scatter": "Scatter", "gather": "Gather"}
+_MAIN_TYPES = {"attend": "Attention", "conv": "Conv", "matmul": "MatMul", "pool": "Pool", "reduce": "Reduce"}
+_MAIN_TYPES |= {"accumulate": "Scan", "argsort": "Sort", "scatter": "Scatter", "gather": "Gather"}
 _CONTROL_TYPES = {"repeat": "Loop", "while": "While", "cond": "If"}
 _LINEAR = ("add", "subtract", "multiply", "divide", "cast", "reorder")
 

@@ -18,6 +18,7 @@ from fusecl.passes.pipeline import run_passes
 from fusecl.picture import Dot, picture
 from fusecl.runtime.device import Device
 from fusecl.runtime.executable import Executable
+from fusecl.tuning import Tuner
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ class Lowered:
         for name, self._final in run_passes(graph, device._target, layout, options.disable):
             if keeps_stages or dump:
                 self._graphs[name] = self._final
+        choose = Tuner(device, options).choose if options.tune else None
         self._plan = generate(
-            self._final, device._target, options.float64 == "demote", options.precision == "tf32"
+            self._final, device._target, options.float64 == "demote", options.precision == "tf32", choose
         )
         if dump:
             self._dump(Path(dump))

@@ -1,12 +1,13 @@
 """The schedule of a matmul or a convolution on a CPU: register tiles along a line of rows."""
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from fusecl.codegen.kernel import Fused, Kernel, finished
-from fusecl.codegen.products import WORD, Hooks, Product
+from fusecl.codegen.products import Hooks, Product
 from fusecl.codegen.rendering import render
 from fusecl.ir.region import Shape
 from fusecl.ir.target import Target
@@ -43,25 +44,28 @@ class CpuSchedule:
     tiles_per_item: int
     panels_first: bool
     """Whether neighbouring work-items share their rows, and not their panel."""
+    unroll: int = 2
+
+    def kernel(self, fused: Fused) -> Kernel:
+        hooks = Hooks(fused)
+        product, tiles = hooks.product, sum(run.tiles for run in self.runs)
+        panels = -(-product.columns // (self.width * self.vectors))
+        counts = {"panel": panels, "line": math.prod(self.lines), "part": -(-tiles // self.tiles_per_item)}
+        order = ("line", "part", "panel") if self.panels_first else ("panel", "line", "part")
+        grid = {"batch": product.batches} | {name: counts[name] for name in order}
+        body = render("cpu_product", k=hooks, p=product, s=self, grid=grid, tiles=tiles)
+        return finished(hooks.emitter, body, math.prod(grid.values()), 1, product.flops)
 
 
-def cpu_product_kernel(fused: Fused) -> Kernel:
-    hooks = Hooks(fused)
-    product, schedule = hooks.product, _schedule(hooks.product, fused.dialect.target)
-    panels = -(-product.columns // (schedule.width * schedule.vectors))
-    tiles = sum(run.tiles for run in schedule.runs)
-    counts = {
-        "panel": panels,
-        "line": math.prod(schedule.lines),
-        "part": -(-tiles // schedule.tiles_per_item),
-    }
-    order = ("line", "part", "panel") if schedule.panels_first else ("panel", "line", "part")
-    grid = {"batch": product.batches} | {name: counts[name] for name in order}
-    body = render("cpu_product", k=hooks, p=product, s=schedule, grid=grid, tiles=tiles)
-    return finished(hooks.emitter, body, math.prod(grid.values()), 1, product.flops)
+def cpu_schedules(product: Product, target: Target) -> Iterator[CpuSchedule]:
+    """The likely fastest first."""
+    yield (usual := _schedule(product, target))
+    yield dataclasses.replace(usual, panels_first=not usual.panels_first)
+    yield from (dataclasses.replace(usual, unroll=unroll) for unroll in (1, 4, 8))
+    yield from (_schedule(product, target, spare) for spare in (2, 4))
 
 
-def _schedule(product: Product, target: Target) -> CpuSchedule:
+def _schedule(product: Product, target: Target, spare: int = 0) -> CpuSchedule:
     width = target.lanes(product.node.dtype)
     vectors = _vectors(product, target, width)
     window = product.window
@@ -71,14 +75,14 @@ def _schedule(product: Product, target: Target) -> CpuSchedule:
     room = (
         target.accumulators * 2 // 3 if product.in_words and not target.has_byte_dot else target.accumulators
     )
-    count = -(-length // min(_MOST_ROWS if slides else 8, max(1, room // vectors)))
+    count = -(-length // min(_MOST_ROWS if slides else 8, max(1, (room - spare) // vectors)))
     sizes = [length // count + (tile < length % count) for tile in range(count)]
     unrolls_taps = slides and product.taps[-1] <= _WIDEST_UNROLLED_WINDOW
     runs = _runs(product, sizes, slides, unrolls_taps)
     if len(runs) > 5:
         unrolls_taps, runs = False, _runs(product, sizes, slides, False)
 
-    steps = -(-product.channels // WORD) if product.in_words else product.channels
+    steps = product.steps_per_tap
     block = steps if window is None else 1 if product.in_words else min(steps, width)
     lines = product.row_shape[:-1] if slides else ()
     row_bytes = product.channels * product.left.dtype.itemsize

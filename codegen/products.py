@@ -27,7 +27,7 @@ class Product:
     A convolution's batches are its groups, and its rows are all positions of all images.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, merges_batches: bool = True) -> None:
         self.node, (self.left, self.right) = node, node.inputs
         self.window: Window | None = node.attrs.get("window")
         self.is_depthwise = is_depthwise(node)
@@ -41,10 +41,14 @@ class Product:
             # Batch axes that share their right operand only add rows.
             own = ((1,) * node.ndim + self.right.shape)[-node.ndim : -2]
             split = max((axis + 1 for axis, extent in enumerate(own) if extent > 1), default=0)
+            split = split if merges_batches else node.ndim - 2
             self.batch_shape, self.row_shape = node.shape[:split], node.shape[split:-1]
             self.columns, self.channels = node.shape[-1], self.left.shape[-1]
         self.taps: Shape = self.window.size if self.window else ()
         self.batches, self.rows = math.prod(self.batch_shape), math.prod(self.row_shape)
+        self.unit = WORD if self.in_words else 1
+        self.steps_per_tap = -(-self.channels // self.unit)
+        self.steps = self.steps_per_tap * math.prod(self.taps)
         self.flops = 2 * node.size * self.channels * math.prod(self.taps)
 
     def left_index(self, batch: Expr, row: Index, taps: Index, channel: Expr, column: Expr = ZERO) -> Index:
@@ -75,17 +79,23 @@ class Hooks:
     """A template owns the loops. These write the statements that touch the graph's values into it."""
 
     def __init__(self, fused: Fused) -> None:
-        assert fused.anchor
-        self.product, self.emitter, self._fused = Product(fused.anchor), fused.emitter(), fused
+        anchor, root = fused.anchor, fused.roots[0]
+        assert anchor
+        self.product, self.emitter, self._root = Product(anchor, root.op != "attend"), fused.emitter(), root
         self.dialect, self.lane = fused.dialect, self.emitter.lane
-        self._lowering = Lowering(
-            fused.buffers, {fused.anchor: cast(Given(self.product.dtype), fused.anchor.dtype)}
-        )
-        self._variables = variables_for(fused.anchor.shape)
+        total = Given(self.product.dtype)
+        given = {node: cast(total, node.dtype) for node in (anchor, *[root] * (root.op == "attend"))}
+        self._lowering = Lowering(fused.buffers, given)
+        self._variables = variables_for(root.shape)
         index = index_of(self._variables)
-        self._stores = [Store(fused.target(0, index), self._lowering.value(fused.roots[0], index))]
+        self._stores = [Store(fused.target(0, index), self._lowering.value(root, index))]
         self.write: Callable[[str], object] = print
         """The template sets this to its own output."""
+
+    @property
+    def weighing(self) -> Product:
+        """In attention, the product of the weights and the values."""
+        return Product(self._root, merges_batches=False)
 
     @contextmanager
     def _statements(self) -> Iterator[Scope]:
@@ -131,6 +141,22 @@ class Hooks:
             operands = [operations.Operand(text, product.dtype) for text in (left, other)]
             left = f"({operations.expression(self.dialect, op, operands, product.dtype, width)})"
         return left
+
+    def least(self, name: str) -> str:
+        return self.dialect.literal(self._root.attrs[name], self.product.dtype)
+
+    def function(self, op: str, operand: str, width: int) -> str:
+        dtype = self.product.dtype
+        return operations.expression(self.dialect, op, [operations.Operand(f"({operand})", dtype)], dtype, width)
+
+    def score(self, batch: Expr, row: Expr, key: Expr, total: str) -> str:
+        """In attention, what follows the first product. Keys past the last get no weight."""
+        product, width = self.product, lane.extent if (lane := lane_in([key])) else 1
+        score = cast(self.term(self._root.inputs[0], product.out_index(batch, (row,), key)), product.dtype)
+        with self._statements() as scope:
+            self.emitter.given = self.emitter.define(total, product.dtype, width, scope)
+            value = self.emitter.value(masked(score, [(key, product.columns)], Literal(-math.inf, product.dtype)), {})
+        return self.emitter.widened(value, width)
 
     def store(self, index: Index, total: str) -> str:
         """Run the epilogue on a finished sum. The template promises that `index` is inside the result."""

@@ -6,25 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecl.codegen.cpu_products import cpu_product_kernel
 from fusecl.codegen.dialect import DOUBLE, LONG, Dialect
-from fusecl.codegen.gpu_products import gpu_product_kernel
 from fusecl.codegen.kernel import Fused, Kernel
 from fusecl.codegen.library import Library
 from fusecl.codegen.map_kernels import map_kernel, scan_kernel, scatter_kernel
+from fusecl.codegen.schedules import Chooser, schedules
 from fusecl.codegen.sort_kernels import sort_kernels
 from fusecl.ir import layout
 from fusecl.ir.errors import DeviceError
 from fusecl.ir.graph import DType, Graph, Node, all_nodes, slot_of
 from fusecl.ir.plan import Branch, Plan, Repeat, Step, While
-from fusecl.ir.primitives.contraction import is_depthwise
 from fusecl.ir.target import Target
 
 
-def generate(graph: Graph, target: Target, demotes: bool = False, allows_tf32: bool = False) -> Plan:
+def generate(graph: Graph, target: Target, demotes: bool = False, allows_tf32: bool = False, choose: Chooser | None = None) -> Plan:
     if not demotes and "fp64" not in target.features:
         _refuse_doubles(graph)
-    return _Generator(graph, Dialect(target, demotes, allows_tf32)).plan()
+    return _Generator(graph, Dialect(target, demotes, allows_tf32), choose).plan()
 
 
 def _refuse_doubles(graph: Graph) -> None:
@@ -38,8 +36,8 @@ def _refuse_doubles(graph: Graph) -> None:
 
 
 class _Generator:
-    def __init__(self, graph: Graph, dialect: Dialect) -> None:
-        self._graph, self._dialect = graph, dialect
+    def __init__(self, graph: Graph, dialect: Dialect, choose: Chooser | None) -> None:
+        self._graph, self._dialect, self._choose = graph, dialect, choose
         self._library = Library(dialect.target.max_parameter_bytes)
         self._constants: dict[int, NDArray[Any]] = {}
         self._sizes: dict[int, int] = {}
@@ -92,15 +90,16 @@ class _Generator:
             elif node.op == "fused" and (node.size or node.slot is None):
                 results: list[Node] = [node] if node.slot is not None else users[node]
                 fused = Fused(node, [result.slot for result in results], self._dialect, scalars)
-                for kernel in self._kernels(fused):
+                for kernel in self._kernels(node, fused):
                     yield self._library.launch(kernel, fused.operations, fused.traffic)
 
-    def _kernels(self, fused: Fused) -> list[Kernel]:
+    def _kernels(self, node: Node, fused: Fused) -> list[Kernel]:
+        if schedule := next(schedules(fused), None):
+            if self._choose:
+                named = {repr(schedule): schedule for schedule in schedules(fused)}
+                schedule = named[self._choose(node, list(named))]
+            return [schedule.kernel(fused)]
         op = fused.roots[0].op
-        if fused.anchor and self._dialect.target.is_cpu:
-            return [cpu_product_kernel(fused)]
-        if fused.anchor and not is_depthwise(fused.anchor):
-            return [gpu_product_kernel(fused)]
         if op == "argsort":
             return sort_kernels(
                 fused, lambda number, nbytes: self._reserve(self._first_scratch + number, nbytes)

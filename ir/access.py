@@ -34,15 +34,19 @@ def reads(node: Node, index: Index) -> list[Read]:
 
 
 def reduced_shape(node: Node) -> Shape:
-    """The loops that a `reduce` or a `pool` runs for each element."""
+    """The loops that a `reduce`, a `pool` or an `attend` runs for each element."""
     if node.op == "pool":
         return node.attrs["window"].size
+    if node.op == "attend":
+        return node.inputs[0].shape[-1:]
     return tuple(node.inputs[0].shape[axis] for axis in node.attrs["axes"])
 
 
 def term(node: Node, index: Index, inner: Sequence[Expr]) -> tuple[Read, list[Bound]]:
-    """What a `reduce` or a `pool` reads at `inner` in its loops, and when that counts."""
-    (x,) = node.inputs
+    """What a `reduce`, a `pool` or an `attend` reads at `inner` in its loops, and when that counts."""
+    x = node.inputs[0]
+    if node.op == "attend":
+        return (x, (*index[:-1], *inner)), []
     if node.op == "pool":
         place = node.attrs["window"].locate(index[2:], inner)
         return (x, (*index[:2], *place)), undecided(list(zip(place, x.shape[2:], strict=True)))

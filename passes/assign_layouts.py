@@ -7,8 +7,9 @@ from fusecl.passes.preferences import Preferences, keeps_axes
 def assign_layouts(graph: Graph, preferences: Preferences) -> Graph:
     """Give convolutions the layouts they prefer, and spread those through the nodes that do not mind."""
     chosen: dict[Node, BlockingDesc] = {node: node.layout for node in graph.inputs if node.layout}
+    scores = _attention_scores(graph)
     for node in graph.nodes:
-        if found := _own(node, preferences) or _inherited(node, chosen):
+        if found := _own(node, preferences) or (node not in scores and _inherited(node, chosen)):
             chosen[node] = found
 
     users, outputs = graph.users(), set(graph.outputs.values())
@@ -18,6 +19,15 @@ def assign_layouts(graph: Graph, preferences: Preferences) -> Graph:
             if len(wishes) == 1 and (wish := wishes.pop()):
                 chosen[node] = wish
     return graph.rewrite(lambda original, node: node.with_layout(chosen.get(original)))
+
+
+def _attention_scores(graph: Graph) -> set[Node]:
+    """They are never stored, and a reorder between them would cut their kernel in two."""
+    scores = {node.inputs[0] for node in graph.nodes if node.op == "attend"}
+    for node in reversed(graph.nodes):
+        if node in scores and kind_of(node) is Kind.ELEMENTWISE:
+            scores.update(x for x in node.inputs if x.shape == node.shape)
+    return scores
 
 
 def _is_indifferent(node: Node) -> bool:

@@ -11,7 +11,7 @@ def fold_reorders(graph: Graph, preferences: Preferences) -> Graph:
             return reorder is not user.inputs[0]
         if user.op == "conv":
             return reorder is not user.inputs[1] and not preferences.reads_vectors(user)
-        return user.op != "matmul" and not needs_plain_operands(user)
+        return user.op not in ("matmul", "attend") and not needs_plain_operands(user)
 
     def fold(original: Node, node: Node) -> Node:
         if node.op != "reorder":

@@ -9,6 +9,7 @@ from fusecl.ir.target import Target
 from fusecl.passes.assign_layouts import assign_layouts
 from fusecl.passes.drop_empty import drop_empty
 from fusecl.passes.expand_thin_products import expand_thin_products
+from fusecl.passes.find_attention import find_attention
 from fusecl.passes.fold_constants import fold_constants
 from fusecl.passes.fold_reorders import fold_reorders
 from fusecl.passes.fold_scale_shift import fold_scale_shift
@@ -26,7 +27,7 @@ Pass = Callable[[Graph], Graph]
 
 OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
-    *("assign_layouts", "fold_reorders", "fuse"),
+    *("find_attention", "assign_layouts", "fold_reorders", "fuse"),
 )
 
 
@@ -44,12 +45,14 @@ def run_passes(
         ("merge_common", merge_common),
         ("fold_scale_shift", fold_scale_shift),
         ("expand_thin_products", expand_thin_products),
+        ("find_attention", find_attention),
         ("split_reductions", partial(split_reductions, target=target)),
         ("assign_layouts", partial(assign_layouts, preferences=preferences)),
         ("insert_reorders", partial(insert_reorders, preferences=preferences)),
         ("fold_reorders", partial(fold_reorders, preferences=preferences)),
         ("fuse", partial(fuse, target=target, enabled="fuse" not in disabled)),
     ]
+    disabled = {*disabled, *["find_attention"] * ("fuse" in disabled)}
     for name, run in passes:
         if name not in disabled or name == "fuse":
             graph = _bodies_first(run, graph)

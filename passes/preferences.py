@@ -6,16 +6,12 @@ from fusecl.ir import layout
 from fusecl.ir.graph import Node
 from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.primitives import Kind, kind_of
-from fusecl.ir.primitives.contraction import is_byte
+from fusecl.ir.primitives.contraction import is_byte, is_depthwise
 from fusecl.ir.target import Target
 
 _WORD = 4
 """8-bit channels that one dot-product instruction takes."""
 _FEW_ROWS = 8
-
-
-def is_depthwise(node: Node) -> bool:
-    return node.op == "conv" and node.attrs["groups"] > 1 and node.inputs[1].shape[1] == 1
 
 
 def needs_plain_operands(node: Node) -> bool:
@@ -51,7 +47,7 @@ class Preferences:
 
     def of_operand(self, node: Node, position: int) -> BlockingDesc | None:
         operand = node.inputs[position]
-        if position == 1 and node.op in ("conv", "matmul"):
+        if position == 1 and node.op in ("conv", "matmul", "attend"):
             return self._weights(node)
         if position or node.op not in ("conv", "pool"):
             return None
@@ -84,23 +80,26 @@ class Preferences:
         """Panels as wide as a register tile, each in the order that the kernel walks it."""
         w = node.inputs[1]
         words = (_WORD,) if is_byte(w.dtype) and not is_depthwise(node) else ()
-        if node.op == "matmul":
+        if node.op != "conv":
             columns, depth = w.ndim - 1, w.ndim - 2
+            if not self.target.is_cpu:
+                return layout.blocked(w.shape, (*range(depth), columns, depth)) if words else None
             reused = node.size // node.shape[-1] * w.shape[-1] * w.shape[-2] > _FEW_ROWS * w.size
-            if not self.target.is_cpu or not (reused or words or w.op == "constant"):
+            if not (reused or words or w.op == "constant"):
                 return None
             order = (*range(depth), columns, depth, columns, *[depth] * len(words))
             return layout.blocked(w.shape, order, (self._panel(node, w.shape[-1]), *words))
         taps = range(2, w.ndim)
         if not self.target.is_cpu:
-            return layout.blocked(w.shape, (*taps, 1, 0))
+            if is_depthwise(node):
+                return layout.blocked(w.shape, (*taps, 1, 0))
+            # Each filter in one piece, which is how tensor cores read it.
+            is_ragged = bool(words) and w.shape[1] % _WORD > 0
+            return layout.blocked(w.shape, (0, *taps, 1, *[1] * is_ragged), words * is_ragged)
         panel = self._panel(node, w.shape[0])
         if words:
             return layout.blocked(w.shape, (0, 1, *taps, 0, 1), (panel, _WORD))
-        lanes = self.target.lanes(node.dtype)
-        block = (
-            w.shape[1] if w.shape[1] < lanes else next(n for n in range(lanes, 0, -1) if w.shape[1] % n == 0)
-        )
+        block = min(w.shape[1], self.target.lanes(node.dtype))
         return layout.blocked(w.shape, (0, 1, *taps, 1, 0), (block, panel))
 
     def _panel(self, node: Node, columns: int) -> int:

@@ -17,8 +17,12 @@ _DIGEST_BYTES = 32
 LIMIT_BYTES = 512 * 2**20
 
 
+def root() -> Path:
+    return Path(os.environ.get("FUSECL_CACHE_DIR") or platformdirs.user_cache_dir("fusecl"))
+
+
 def folder() -> Path:
-    return Path(os.environ.get("FUSECL_CACHE_DIR") or platformdirs.user_cache_dir("fusecl")) / "programs"
+    return root() / "programs"
 
 
 def key_of(*parts: object) -> str:
@@ -41,18 +45,24 @@ def read(key: str) -> bytes | None:
     return binary if entry == _sealed(key, binary) else None
 
 
-def write(key: str, binary: bytes) -> None:
+def replace(path: Path, content: bytes) -> None:
+    """Write a file that only its owner can read, whole or not at all."""
     with contextlib.suppress(OSError):
-        folder().mkdir(0o700, parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(".part", dir=folder())
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        handle, temporary = tempfile.mkstemp(".part", dir=path.parent)
         try:
             with open(handle, "wb") as file:
-                file.write(_sealed(key, binary))
-            os.replace(temporary, folder() / f"{key}.bin")
+                file.write(content)
+            os.replace(temporary, path)
         finally:
             Path(temporary).unlink(missing_ok=True)
-        # The names are random, so this looks at the folder once in sixteen writes, and after any large one.
-        if key[0] == "0" or len(binary) > LIMIT_BYTES // 256:
+
+
+def write(key: str, binary: bytes) -> None:
+    replace(folder() / f"{key}.bin", _sealed(key, binary))
+    # Keys are random, so this looks at the folder once in sixteen writes, and after any large one.
+    if key[0] == "0" or len(binary) > LIMIT_BYTES // 256:
+        with contextlib.suppress(OSError):
             trim(LIMIT_BYTES)
 
 

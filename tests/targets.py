@@ -16,5 +16,7 @@ TARGETS = {
 
 @functools.cache
 def device_like(name):
-    """The default device, passing for another kind."""
+    """The default device, passing for another kind unless `name` is "native"."""
+    if name == "native":
+        return fusecl.default_device()
     return fusecl.Device(fusecl.default_device()._device, TARGETS[name])

@@ -12,7 +12,7 @@
     I, V = k.emitter.index_type, k.type(s.width)
     batch, panel, line, part = (Var(name, grid[name]).expr for name in ("batch", "panel", "line", "part"))
     first_column = panel * (s.width * s.vectors)
-    steps = -(-p.channels // WORD) if p.in_words else p.channels
+    steps = p.steps_per_tap
     step = Var("block", -(-steps // s.block)).expr * s.block + Var("step", s.block).expr
     taps = [Var(f"tap{axis}", n) for axis, n in enumerate(p.taps)]
     most_rows = max(run.rows for run in s.runs)
@@ -77,7 +77,7 @@ for (${I} tile = ${part * s.tiles_per_item}; tile < min((${I})(${(part + 1) * s.
                     live = [row for row in range(run.rows) if (row, last) not in (run.on_padding or ())]
                     end = s.block if steps % s.block == 0 else f"min(({I}){s.block}, {steps} - block * {s.block})"
                 %>
-                #pragma unroll ${min(s.block, 2)}
+                #pragma unroll ${min(s.block, s.unroll)}
                 for (${I} step = 0; step < ${end}; step++) {
                     <% columns = [right(at, vector) for vector in range(s.vectors)] %>
                     % for row in live:

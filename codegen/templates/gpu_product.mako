@@ -1,16 +1,17 @@
 ## A work-group computes one tile. Operands pass through two stages of local memory: while one is
-## multiplied, the next is loaded into registers. k: the hooks, p: the product, m: its matrices, s: the schedule.
+## multiplied, the next is loaded into registers. k: the hooks, p: the product, s: the schedule.
 <%!
     import math
 
     from fusecl.ir.index import ZERO, Var, unflatten
 %>
+<%namespace name="common" file="tiles.mako"/>
 <%
     k.write = context.write
     I, T, T4 = k.emitter.index_type, k.type(), k.type(4)
-    group, item = Var("group", math.prod(grid)).expr, Var("item", s.group_size).expr
-    batch, tile_row, tile_column = (Var(name, n).expr for name, n in zip(("batch", "tile_row", "tile_column"), grid))
-    rounds = -(-m.steps // s.depth)
+    item, names = Var("item", s.group_size).expr, ("batch", "tile_row", "tile_column")
+    batch, tile_row, tile_column = (Var(name, n).expr for name, n in zip(names, grid))
+    rounds = -(-p.steps // s.depth)
     across, down = s.columns // s.item_columns, s.rows // s.item_rows
     own_slice, own_row, own_column = unflatten(item, (s.slices, down, across))
     sides = {"left": (s.rows, tile_row * s.rows, 0), "right": (s.columns, tile_column * s.columns, s.rows + 4)}
@@ -18,7 +19,7 @@
 
     def pieces(side):
         """Each load of this work-item: its name, its place in the tile, and when it takes part."""
-        (along_steps, width), extent = m.direction(side), sides[side][0]
+        (along_steps, width), extent = matrices[side == "right"].direction(4), sides[side][0]
         shape = (extent, s.depth // width) if along_steps else (s.depth, extent // width)
         for copy in range(-(-math.prod(shape) // s.group_size)):
             number = item + copy * s.group_size
@@ -31,7 +32,7 @@
 %>
 <%def name="fetch(number)">
     % for side, name, outer, step, along_steps, width, guard in loads:
-    <% text = m.load(side, batch, sides[side][1] + outer, number * s.depth + step, along_steps, width) %>
+    <% text = matrices[side == "right"].load(batch, sides[side][1] + outer, number * s.depth + step, along_steps, width) %>
     ${name} = ${text};
     % endfor
 </%def>
@@ -48,25 +49,10 @@
     % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
 </%def>
-<%def name="finish(row, column, total)">
-    if (${row} < ${p.rows}) {
-        % if p.columns % 4 == 0:
-        if (${column} < ${p.columns}) {
-            ${k.store(p.out_index(batch, unflatten(row, p.row_shape), column + k.lane(4)), total)}
-        }
-        % else:
-        % for lane in range(4):
-        if (${column + lane} < ${p.columns}) {
-            ${k.store(p.out_index(batch, unflatten(row, p.row_shape), column + lane), f"{total}.s{lane}")}
-        }
-        % endfor
-        % endif
-    }
-</%def>
-__local ${T4} tiles[${s.local_bytes(1) // 4}];
+__local ${T4} tiles[${s.local_elements // 4}];
 __local ${T}* elements = (__local ${T}*)tiles;
-const ${I} group = get_group_id(0), item = get_local_id(0);
-const ${I} ${", ".join(f"{name} = {expr}" for name, expr in zip(("batch", "tile_row", "tile_column"), unflatten(group, grid)))};
+${common.group_indices(names, grid)}
+const int item = get_local_id(0);
 ${T4} sums[${s.item_rows}][${s.item_columns // 4}];
 % for row in range(s.item_rows):
 ${" ".join(f"sums[{row}][{vector}] = ({T4})(0);" for vector in range(s.item_columns // 4))}
@@ -121,7 +107,7 @@ for (int row = 0; row < ${s.item_rows}; row++) {
         % if s.slices > 1:
         tiles[${own_slice * vectors + row_in_tile * (s.columns // 4) + vector_in_tile}] = sums[row][vector];
         % else:
-        ${finish(tile_row * s.rows + row_in_tile, tile_column * s.columns + vector_in_tile * 4, "sums[row][vector]")}
+        ${common.finish(p, batch, tile_row * s.rows + row_in_tile, tile_column * s.columns + vector_in_tile * 4, "sums[row][vector]", 4)}
         % endif
     }
 }
@@ -131,6 +117,6 @@ for (int place = item; place < ${vectors}; place += ${s.group_size}) {
     <% row_in_tile, vector_in_tile = unflatten(Var("place", vectors).expr, (s.rows, s.columns // 4)) %>
     ${T4} total = tiles[place];
     for (int slice = 1; slice < ${s.slices}; slice++) total += tiles[slice * ${vectors} + place];
-    ${finish(tile_row * s.rows + row_in_tile, tile_column * s.columns + vector_in_tile * 4, "total")}
+    ${common.finish(p, batch, tile_row * s.rows + row_in_tile, tile_column * s.columns + vector_in_tile * 4, "total", 4)}
 }
 % endif

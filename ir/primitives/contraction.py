@@ -47,6 +47,20 @@ def _matmul_type(a: Node, b: Node) -> Type:
 primitive("matmul", Kind.REDUCTION, _matmul_type)(_product)
 
 
+def _attend_type(scores: Node, values: Node, *, least_peak: float, least_total: float) -> Type:
+    require(scores.dtype.kind == values.dtype.kind == "f", "attention takes floats")
+    require(scores.shape[-1] == values.shape[-2], "there is one value for each key")
+    return values.dtype, (*scores.shape[:-1], values.shape[-1])
+
+
+@primitive("attend", Kind.REDUCTION, _attend_type)
+def _attend(scores: Value, values: Value, *, least_peak: float, least_total: float) -> Value:
+    """`softmax(scores) @ values`, with a floor under each row's largest score and under its total weight."""
+    wide = scores.astype(np.float64)
+    weights = np.exp(wide - wide.max(-1, keepdims=True, initial=least_peak))
+    return (weights / np.maximum(weights.sum(-1, keepdims=True), least_total) @ values).astype(values.dtype)
+
+
 def _conv_type(x: Node, w: Node, *, window: Window, groups: int) -> Type:
     require(x.ndim == w.ndim > 2 and w.shape[2:] == window.size, "the window is the filter's shape")
     if x.shape[1] != w.shape[1] * groups or w.shape[0] % groups:

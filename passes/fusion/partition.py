@@ -184,6 +184,8 @@ class Partition:
                     group.rows = group.evaluations(index)
                 (operand, inner), _ = access.term(node, index, group.reduction_index(node, index))
                 self._use(operand, group, inner)
+                if node.op == "attend":
+                    self._use(node.inputs[1], group, None)
             else:
                 if node.op == "gather":
                     self._use(node.inputs[0], group, None)

@@ -1,0 +1,87 @@
+"""`tune=True`: times the schedules of each matmul, convolution and attention kernel, and keeps the fastest."""
+
+import re
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from fusecl.codegen.program import generate
+from fusecl.ir import build
+from fusecl.ir.errors import DeviceError
+from fusecl.ir.graph import Graph, Node
+from fusecl.ir.plan import Launch
+from fusecl.ir.printer import graph_text
+from fusecl.options import Options
+from fusecl.passes.plan_memory import plan_memory
+from fusecl.runtime import disk_cache, tuning_file
+from fusecl.runtime.array import Array, array_from
+from fusecl.runtime.device import Device
+from fusecl.runtime.executable import Executable
+
+SECONDS_PER_KERNEL = 10.0
+_RUNS = 5
+_WORTH_CHANGING = 0.97
+"""A smaller gain than this is noise."""
+
+
+class Tuner:
+    def __init__(self, device: Device, options: Options) -> None:
+        self._device, self._flags = device, (options.float64 == "demote", options.precision == "tf32")
+        self._winners = tuning_file.read(str(device))
+
+    def choose(self, kernel: Node, names: list[str]) -> str:
+        graph = _alone(kernel)
+        key = disk_cache.key_of(re.sub(r"  # .*", "", graph_text(graph)), self._flags, names)
+        if self._winners.get(key) not in names:
+            seconds = self.timings(graph, names)
+            best = min(seconds, key=seconds.__getitem__)
+            self._winners[key] = best if seconds[best] < _WORTH_CHANGING * seconds[names[0]] else names[0]
+            tuning_file.add(str(self._device), key, self._winners[key])
+        return self._winners[key]
+
+    def timings(self, graph: Graph, names: list[str]) -> dict[str, float]:
+        """Of the schedules that there was time for, and that give the first one's result."""
+        random = np.random.default_rng(0)
+        operands = [array_from(_sample(random, x), self._device, x.blocking) for x in graph.inputs]
+        deadline = time.monotonic() + SECONDS_PER_KERNEL
+        expected, first = self._run(graph, names[0], operands)
+        seconds = {names[0]: first}
+        for name in tqdm(names[1:], f"tuning {graph.nodes[0].source}", leave=False, disable=None, unit="schedule"):
+            if time.monotonic() > deadline:
+                break
+            try:
+                result, took = self._run(graph, name, operands)
+            except DeviceError:
+                continue  # It needs more registers than the device has.
+            if _agrees(result, expected):
+                seconds[name] = took
+        return seconds
+
+    def _run(self, graph: Graph, name: str, operands: list[Array]) -> tuple[NDArray[Any], float]:
+        executable = Executable(self._device, generate(graph, self._device._target, *self._flags, lambda *_: name), graph)
+        runs: list[dict[Launch, list[float]]] = [{} for _ in range(_RUNS)]
+        for run in runs:
+            result = executable(operands, True, run)["0"]
+        return result.numpy(), min(sum(map(sum, run.values())) for run in runs)
+
+
+def _alone(kernel: Node) -> Graph:
+    """A graph of just this kernel."""
+    inputs = [build.parameter(f"x{k}", x.dtype, x.shape).with_layout(x.layout) for k, x in enumerate(kernel.inputs)]
+    return plan_memory(Graph.of("tuning", inputs, {"0": kernel.with_inputs(inputs).with_slot(None)}))
+
+
+def _sample(random: np.random.Generator, x: Node) -> NDArray[Any]:
+    """Small whole numbers: their sums are exact in any order, so a right schedule agrees after any epilogue."""
+    block = random.integers(-2 * (x.dtype.kind in "if"), 3, min(x.size, 100_003)).astype(x.dtype)
+    return np.resize(block, x.shape)
+
+
+def _agrees(result: NDArray[Any], expected: NDArray[Any]) -> bool:
+    if np.array_equal(result, expected, equal_nan=True):
+        return True
+    # Attention's weights are not whole.
+    return expected.dtype.kind == "f" and np.allclose(result, expected, 1e-2, 1e-2, equal_nan=True)

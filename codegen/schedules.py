@@ -1,0 +1,36 @@
+"""The ways to run a kernel that has a template."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from fusecl.codegen.attention import attention_schedules
+from fusecl.codegen.cpu_products import cpu_schedules
+from fusecl.codegen.gpu_products import gpu_schedules
+from fusecl.codegen.kernel import Fused, Kernel
+from fusecl.codegen.products import Product
+from fusecl.codegen.tensor_products import tensor_schedules
+from fusecl.ir.graph import Node
+
+
+class Schedule(Protocol):
+    """A frozen dataclass, whose `repr` names it."""
+
+    def kernel(self, fused: Fused) -> Kernel: ...
+
+
+Chooser = Callable[[Node, list[str]], str]
+"""Given a `fused` node and the names of its schedules, the likely fastest first: the one to use."""
+
+
+def schedules(fused: Fused) -> Iterator[Schedule]:
+    """The likely fastest first. There are none for a kernel that needs no template."""
+    if not fused.anchor:
+        return
+    product, target = Product(fused.anchor), fused.dialect.target
+    if fused.roots[0].op == "attend":
+        yield from attention_schedules(fused)
+    elif target.is_cpu:
+        yield from cpu_schedules(product, target)
+    elif not product.is_depthwise:
+        yield from tensor_schedules(product, fused.dialect)
+        yield from gpu_schedules(product, target)

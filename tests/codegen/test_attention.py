@@ -1,0 +1,98 @@
+"""Attention runs as one kernel, with no buffer for the scores, and gives what the plain steps give."""
+
+import numpy as np
+import pytest
+from harness import assert_same
+from targets import device_like
+
+import fusecl
+from fusecl import nn
+
+DEVICES = ["native", "avx512", "gpu"]
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def scaled(q, k, v):
+    return softmax(q @ k.mT * 0.25) @ v
+
+
+def causal(q, k, v):
+    return nn.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def masked(q, k, v):
+    """Some rows have no key at all, and others none in their first block."""
+    rows, keys = np.ogrid[: q.shape[-2], : k.shape[-2]]
+    return nn.scaled_dot_product_attention(q, k, v, attn_mask=keys > rows * 17)
+
+
+def operands(batch, rows, keys, depth, columns, dtype=np.float32):
+    random = np.random.default_rng(rows)
+    shapes = (rows, depth), (keys, depth), (keys, columns)
+    return [random.normal(size=(*batch, *shape)).astype(dtype) for shape in shapes]
+
+
+def check_fused(function, args, device, **options):
+    compiled = fusecl.compile(function, device=device_like(device), **options)
+    assert "Attention" in [node.type for node in compiled.lower(*args).exec_graph()]
+    fusecl.testing.assert_matches_numpy(compiled, *args)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("function", "sizes", "dtype"),
+    [
+        (scaled, ((2, 3), 70, 300, 24, 37), np.float32),
+        (causal, ((2,), 64, 64, 32, 32), np.float16),
+        (masked, ((), 33, 290, 5, 70), np.float32),
+        (scaled, ((), 17, 33, 7, 3), np.float64),
+    ],
+)
+def test_it_matches_numpy(device, function, sizes, dtype):
+    check_fused(function, operands(*sizes, dtype), device)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_infinities_and_nan_end_where_they_do_in_numpy(device):
+    q, k, v = operands((), 40, 48, 32, 16)
+    q[:] = np.abs(q)
+    q[3, 0], k[5, 1], v[7, 2] = np.nan, -np.inf, np.inf
+    with np.errstate(all="ignore"):
+        expected = scaled(q, k, v)
+    assert np.isinf(expected).any() and np.isfinite(expected).any()
+    assert_same(fusecl.compile(scaled, device=device_like(device))(q, k, v), expected)
+
+
+def test_the_scores_take_no_memory():
+    q = fusecl.Spec((4, 20_000, 64))
+    assert fusecl.compile(scaled).lower(q, q, q).planned_bytes <= 6 * 4 * 20_000 * 64 * 4
+
+
+def test_weights_that_are_needed_elsewhere_are_stored():
+    def both(q, k, v):
+        weights = softmax(q @ k.mT)
+        return weights @ v, weights
+
+    args = operands((), 32, 40, 8, 8)
+    assert "attend" not in fusecl.compile(both).lower(*args).ir()
+    fusecl.testing.assert_matches_numpy(both, *args)
+
+
+def test_a_bias_in_a_blocked_layout_stays_in_the_kernel():
+    def biased(q, k, v, bias):
+        return softmax(np.tanh(q @ k.mT + bias) * 3) @ v
+
+    bias = np.random.default_rng(0).normal(size=(1, 5, 20, 33)).astype(np.float32)
+    args = [*operands((1, 5), 20, 33, 8, 8), fusecl.to_device(bias, layout="b_fs_yx_fsv4")]
+    check_fused(biased, args, "native", disable=["fold_reorders"])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "precision"), [("f4", "highest"), ("f4", "tf32"), ("f2", "highest")])
+@pytest.mark.parametrize("sizes", [((40,), 500, 333, 64, 64), ((2,), 100, 128, 128, 200), ((), 50, 77, 19, 21)])
+def test_on_tensor_cores(dtype, precision, sizes):
+    check_fused(causal, operands(*sizes, dtype), "native", precision=precision)
