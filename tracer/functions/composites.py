@@ -67,13 +67,20 @@ def _ignoring_nan(extreme: np.ufunc) -> Callable[[Array, Array], Array]:
     return compose
 
 
+def _larger_and_gap(a: Array, b: Array) -> tuple[Array, Array]:
+    """Both take the same side of a tie, which keeps derivatives right. Equal infinities have no gap."""
+    larger, smaller = np.where(a < b, b, a), np.where(a < b, a, b)
+    return larger, np.where(np.isinf(a) & (a == b), 0, smaller - larger)
+
+
 def _logaddexp(a: Array, b: Array) -> Array:
-    # Equal infinities have no difference.
-    return np.maximum(a, b) + np.log1p(np.exp(np.where(a == b, 0, -abs(a - b))))
+    larger, gap = _larger_and_gap(a, b)
+    return larger + np.log1p(np.exp(gap))
 
 
 def _logaddexp2(a: Array, b: Array) -> Array:
-    return np.maximum(a, b) + np.log1p(np.exp2(np.where(a == b, 0, -abs(a - b)))) / math.log(2)
+    larger, gap = _larger_and_gap(a, b)
+    return larger + np.log1p(np.exp2(gap)) / math.log(2)
 
 
 def _lcm(a: Array, b: Array) -> Array:
@@ -91,9 +98,8 @@ def _frexp(x: Array) -> tuple[Array, Array]:
     bits = _bitcast(np.where(tiny, x * 2.0**info.nmant, x), f"i{x.dtype.itemsize}")
     field, half = (1 << info.nexp) - 1, info.maxexp - 2
     exponent = fresh((bits >> info.nmant) & field, np.int32) - half - fresh(tiny, np.int32) * info.nmant
-    mantissa = _bitcast(bits & ~(field << info.nmant) | (half << info.nmant), x.dtype)
     ordinary = np.isfinite(x) & (x != 0)
-    return np.where(ordinary, mantissa, x), np.where(ordinary, exponent, 0)
+    return np.where(ordinary, np.ldexp(x, -exponent), x), np.where(ordinary, exponent, 0)
 
 
 def _spacing(x: Array) -> Array:

@@ -154,7 +154,7 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
     # Next to an infinite value, the line from one end may be NaN where that from the other is not.
     forwards, backwards = slope * (x - x0) + y0, slope * (x - x1) + y1
     y = np.where(np.isnan(forwards), np.where(np.isnan(backwards) & (y0 == y1), y0, backwards), forwards)
-    y = np.where(x == x0, y0, y)
+    y = np.where((x == x0) & ~np.isfinite(slope), y0, y)
     y = np.where(x < xp[0], fp[0] if left is None else fresh(left, fp.dtype), y)
     y = np.where(x > xp[-1], fp[-1] if right is None else fresh(right, fp.dtype), y)
     return deliver(np.where(np.isnan(x), x if xp.size > 1 else fp[0], y))

@@ -10,6 +10,8 @@ from fusecl.ir.errors import ArgumentError
 from fusecl.tracer.array import as_node, is_traced, wrap_result
 from fusecl.tracer.nn import reference
 from fusecl.tracer.nn.operands import Tensor, as_float, cast, checked_axis, float_dtype, one_operation, tensor
+from fusecl.tracer.trace import current_trace
+from fusecl.tracer.transforms.staging import is_differentiated
 
 
 def _float_input(x: Any) -> tuple[Tensor, np.dtype[Any]]:
@@ -20,8 +22,9 @@ def _float_input(x: Any) -> tuple[Tensor, np.dtype[Any]]:
 
 @one_operation
 def relu(x: Any) -> Tensor:
-    """`maximum(x, 0)`. NaN stays NaN."""
-    return np.maximum(tensor(x, "x"), 0)
+    """`maximum(x, 0)`. NaN stays NaN. The slope at 0 is 0."""
+    x = tensor(x, "x")
+    return np.where(x <= 0, 0, x) if is_differentiated(current_trace()) else np.maximum(x, 0)
 
 
 @one_operation
@@ -42,7 +45,8 @@ def erf(x: Any) -> Tensor:
 def sigmoid(x: Any) -> Tensor:
     """`1 / (1 + exp(-x))`, in a form that never overflows."""
     x, dtype = _float_input(x)
-    decay = np.exp(-np.abs(x))
+    # Not abs, whose slope of 0 at 0 would become the sigmoid's.
+    decay = np.exp(np.where(x < 0, x, -x))
     return cast(np.where(x < 0, decay, 1) / (1 + decay), dtype)
 
 

@@ -43,7 +43,7 @@ class _Linearized:
 
         with operation():
             given = primals.nodes()
-        self.staged = Staged(call, primals.slots, shared, is_differentiated=True)
+        self.staged = Staged(call, primals.slots, shared, differentiates=True)
         self.operands, graph = [*given, *self.staged.others], self.staged.graph
         self.inputs = graph.inputs
         self.seeds = [placeholder(x) for x in given]

@@ -17,7 +17,7 @@ Partial = Callable[..., Any]
 def _absolute(t: Any, y: Any, x: Any) -> Any:
     if x.node.dtype.kind == "c":
         return Term(build.make("real", (t * np.conjugate(x)).node)) / y.nonzero()
-    return t * y.number(-1).where(x < 0, 1)
+    return t * y.number(-1).where(x < 0, y.number(1).where(x > 0, 0))
 
 
 def _extreme(t: Any, loses: Any, ties: Any) -> Any:

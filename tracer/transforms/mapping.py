@@ -102,7 +102,7 @@ def vmap(
         positional, named = structure.unflatten(replaced.get(k, x) for k, x in enumerate(leaves))
         return function(*positional, **named)
 
-    staged = Staged(call, slots, [x for k, x in enumerate(leaves) if k not in axes], is_differentiated=False)
+    staged = Staged(call, slots, [x for k, x in enumerate(leaves) if k not in axes], differentiates=False)
     with operation():
         if staged.written:
             raise UnsupportedError(

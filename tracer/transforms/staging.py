@@ -21,8 +21,8 @@ class _Differentiated(Trace):
     """The trace of a function whose derivative is wanted."""
 
 
-def _is_differentiated(trace: Trace | None) -> bool:
-    return trace is not None and (isinstance(trace, _Differentiated) or _is_differentiated(trace.parent))
+def is_differentiated(trace: Trace | None) -> bool:
+    return trace is not None and (isinstance(trace, _Differentiated) or is_differentiated(trace.parent))
 
 
 def _stopped(x: Node) -> Node:
@@ -37,7 +37,7 @@ def stop_gradient(leaf: Any) -> Any:
     with operation():
         if is_traced(leaf):
             node = as_node(leaf)
-            return wrap(_stopped(node) if _is_differentiated(current_trace()) else node, leaf._form)
+            return wrap(_stopped(node) if is_differentiated(current_trace()) else node, leaf._form)
         if leaf is not None and current_trace():
             Slot.of(leaf)  # Raises for an object that could hide traced arrays.
         return leaf.copy() if isinstance(leaf, np.ndarray | Scratch) else leaf
@@ -55,7 +55,7 @@ def _unmarked(graph: Graph) -> Graph:
 
 def splice(graph: Graph, operands: Sequence[Node]) -> list[Node]:
     """The graph's outputs in the present trace. The outermost derivative drops `stop_gradient`'s marks."""
-    return inline(graph if _is_differentiated(current_trace()) else _unmarked(graph), operands)
+    return inline(graph if is_differentiated(current_trace()) else _unmarked(graph), operands)
 
 
 class Staged:
@@ -71,11 +71,11 @@ class Staged:
         function: Callable[[list[Any]], Any],
         slots: Sequence[Slot],
         shared: Any,
-        is_differentiated: bool,
+        differentiates: bool,
     ) -> None:
         outer = current_trace()
         assert outer is not None
-        self._outer, self._trace = outer, (_Differentiated if is_differentiated else Trace)(outer)
+        self._outer, self._trace = outer, (_Differentiated if differentiates else Trace)(outer)
         trace = self._trace
         self.written: dict[Storage, Node] = {}
         inputs = [trace.add_input(build.parameter("transformed", x.dtype, x.shape)) for x in slots]
@@ -87,7 +87,7 @@ class Staged:
                 self.result = Values.of(returned)
                 outputs = self.result.nodes()
         self.rewritten = [
-            k for k, x in enumerate(storages) if x.version is not inputs[k] and not is_differentiated
+            k for k, x in enumerate(storages) if x.version is not inputs[k] and not differentiates
         ]
         self._checks = trace.merged_checks(limit=1)
         outputs += [storages[k].version for k in self.rewritten]
