@@ -22,11 +22,10 @@ from fusecl.ir.errors import (
 )
 from fusecl.ir.layout import BlockingDesc, TensorDesc
 from fusecl.lowered import Lowered
-from fusecl.naming import name
 from fusecl.placement import to_device
 from fusecl.runtime.array import Array
 from fusecl.runtime.device import Device, default_device, devices
-from fusecl.tracer.annotations import reorder
+from fusecl.tracer.annotations import name, reorder
 from fusecl.tracer.control_flow import cond, fori_loop, scan, while_loop
 from fusecl.tracer.side_effects import FrozenRandomWarning
 from fusecl.transforms import grad, jvp, stop_gradient, value_and_grad, vjp, vmap

@@ -16,12 +16,11 @@ from fusecl.arguments import Binder, Call, Spec, Static
 from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
 from fusecl.ir.plan import Launch
 from fusecl.lowered import Lowered
-from fusecl.naming import call_inline
 from fusecl.options import Options, names, positions
 from fusecl.profiling import RUNS, Profile, copied_arguments, profile_of
 from fusecl.runtime.device import Device, choose_device, refuse_if_forked
 from fusecl.runtime.executable import Executable
-from fusecl.tracer.boundary import Fetch, Traced, trace_function
+from fusecl.tracer.boundary import Fetch, Traced, call_inline, trace_function
 from fusecl.tracer.trace import current_trace, user_source
 
 _TRACES_BEFORE_WARNING = 8
@@ -53,9 +52,9 @@ class Compiled:
         self._traces, self._has_warned = 0, False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if trace := current_trace():
+        if current_trace():
             args = tuple(x.value if type(x) is Static else x for x in args)
-            return call_inline(trace, lambda: self.__wrapped__(*args, **kwargs), self._options.outputs)
+            return call_inline(lambda: self.__wrapped__(*args, **kwargs), self._options.outputs)
         call = Call(self._binder, args, kwargs)
         entry = self._entry(call)
         return entry.assemble(entry.executable(call.values, bool(call.arrays)), call.values)

@@ -10,9 +10,9 @@ from fusecl.arguments import Call, Static
 from fusecl.compiled import Compiled, unbound
 from fusecl.ir.graph import Graph
 from fusecl.ir.interpreter import interpret
-from fusecl.naming import recording_names
 from fusecl.runtime.array import Array
 from fusecl.tracer import trees
+from fusecl.tracer.annotations import recording_names
 
 __all__ = ["assert_matches_numpy"]
 

@@ -1,0 +1,111 @@
+"""Matmul and convolution on every kind of device, and in every schedule that tuning may choose."""
+
+import numpy as np
+import pytest
+from harness import assert_same
+from targets import device_like
+
+import fusecl
+from fusecl import nn
+from fusecl.tuning import Tuner
+
+
+def sample(dtype, *shape):
+    """Whole numbers, so that floats are exact too."""
+    limits = (np.iinfo(dtype).min, np.iinfo(dtype).max) if np.dtype(dtype).itemsize == 1 else (-3, 3)
+    return np.random.default_rng(shape).integers(*limits, shape, endpoint=True).astype(dtype)
+
+
+def conv(**options):
+    return lambda x, w: np.maximum({3: nn.conv1d, 4: nn.conv2d, 5: nn.conv3d}[x.ndim](x, w, **options), -5)
+
+
+def linear(x, w):
+    return nn.linear(x, w)
+
+
+PRODUCTS = {
+    "ragged": (lambda a, b: a @ b + a[:, :1], "f4 f4", (131, 67), (67, 53)),
+    "aligned": (lambda a, b: a @ b, "f4 f4", (160, 288), (288, 144)),
+    "transposed": (lambda a, b: a.mT @ b.mT, "f4 f4", (3, 72, 40), (3, 24, 72)),
+    "shared rows": (lambda a, b: a @ b[::-1], "f8 f8", (2, 1, 19, 9), (9, 21)),
+    "half": (lambda a, b: a @ b, "f2 f2", (3, 40, 136), (3, 136, 72)),
+    "ragged half": (lambda a, b: a.T @ b, "f2 f2", (37, 48), (37, 35)),
+    "int64": (lambda a, b: (a << 61) @ b, "i8 i8", (18, 7), (7, 19)),
+    "uint8 by int8": (linear, "u1 i1", (33, 160), (50, 160)),
+    "ragged int8": (linear, "i1 i1", (21, 67), (19, 67)),
+    "int8 by uint8": (linear, "i1 u1", (9, 12), (17, 12)),
+    "uint8": (linear, "u1 u1", (9, 13), (17, 13)),
+    "3x3": (conv(padding=1), "f4 f4", (2, 32, 14, 15), (40, 32, 3, 3)),
+    "first layer": (conv(stride=2, padding=3), "f4 f4", (1, 3, 29, 37), (24, 3, 7, 7)),
+    "1x1": (conv(stride=2), "f2 f2", (2, 48, 9, 9), (33, 48, 1, 1)),
+    "long taps": (conv(padding=20, dilation=2), "f4 f4", (1, 5, 70), (9, 5, 21)),
+    "groups": (conv(padding=1, groups=3), "f4 f4", (1, 18, 4, 5, 6), (21, 6, 3, 2, 3)),
+    "depthwise": (conv(padding=1, groups=20), "f4 f4", (2, 20, 9, 17), (20, 1, 3, 3)),
+    "int8 3x3": (conv(padding=1), "u1 i1", (1, 32, 9, 10), (24, 32, 3, 3)),
+    "ragged int8 3x3": (conv(padding=2, dilation=2), "i1 i1", (1, 7, 9, 10), (19, 7, 3, 3)),
+    "int8 depthwise": (conv(stride=2, groups=5), "i1 i1", (1, 5, 9, 10), (10, 1, 3, 3)),
+}
+
+
+def operands(name):
+    function, dtypes, *shapes = PRODUCTS[name]
+    return function, [sample(dtype, *shape) for dtype, shape in zip(dtypes.split(), shapes, strict=True)]
+
+
+@pytest.mark.parametrize("device", ["native", "avx512", "gpu"])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_the_usual_schedule_is_exact(name, device):
+    function, args = operands(name)
+    result = fusecl.compile(function, device=device_like(device))(*args)
+    np.testing.assert_array_equal(result, function(*args), strict=True)
+
+
+def check_every_schedule(monkeypatch, name, **options):
+    (function, args), offered, position = operands(name), [None], 0
+
+    def choose(_, kernel, names):
+        offered[:] = names
+        return names[position]
+
+    monkeypatch.setattr(Tuner, "choose", choose)
+    while position < len(offered):
+        result = fusecl.compile(function, tune=True, **options)(*args)
+        np.testing.assert_array_equal(result, function(*args), offered[position], strict=True)
+        position += 1
+    assert position > 1
+
+
+@pytest.mark.parametrize(("name", "device"), [("ragged", "gpu"), ("3x3", "sse")])
+def test_every_schedule_is_exact(monkeypatch, name, device):
+    check_every_schedule(monkeypatch, name, device=device_like(device))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["highest", "tf32"])
+@pytest.mark.parametrize("name", ["ragged", "transposed", "half", "uint8 by int8", "3x3"])
+def test_every_schedule_on_tensor_cores_is_exact(monkeypatch, name, precision):
+    check_every_schedule(monkeypatch, name, precision=precision)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("depth", [32, 64, 1000, 8192])
+@pytest.mark.parametrize("mean", [0, 1])
+def test_the_split_product_errs_at_most_twice_as_much_as_float32(depth, mean):
+    random = np.random.default_rng(depth)
+    a, b = (random.normal(mean, 1, shape).astype(np.float32) for shape in ((2048, depth), (depth, 2048)))
+    split, plain = (fusecl.compile(np.matmul, device=device_like(name)) for name in ("native", "gpu"))
+    assert "mma.sync" in split.lower(a, b).kernels[0].source
+    exact = a.astype(np.float64) @ b
+    ours, usual = (np.linalg.norm(product(a, b) - exact) for product in (split, plain))
+    assert ours <= 2 * usual
+
+
+@pytest.mark.parametrize("device", ["native", "gpu"])
+def test_infinities_nan_and_the_largest_floats_multiply_as_in_numpy(device):
+    a, b = sample("f4", 70, 96), sample("f4", 96, 80)
+    a[1, 5], a[2, 6], b[7, 3], a[4] = np.inf, np.nan, -np.inf, 0
+    a[4, 0], b[0] = np.finfo(np.float32).max, 0.5
+    with np.errstate(all="ignore"):
+        expected = (a[:, :, None] * b).sum(axis=1)
+    assert_same(fusecl.compile(np.matmul, device=device_like(device))(a, b), expected)
