@@ -49,7 +49,9 @@ class Tuner:
         deadline = time.monotonic() + SECONDS_PER_KERNEL
         expected, first = self._run(graph, names[0], operands)
         seconds = {names[0]: first}
-        for name in tqdm(names[1:], f"tuning {graph.nodes[0].source}", leave=False, disable=None, unit="schedule"):
+        for name in tqdm(
+            names[1:], f"tuning {graph.nodes[0].source}", leave=False, disable=None, unit="schedule"
+        ):
             if time.monotonic() > deadline:
                 break
             try:
@@ -61,7 +63,9 @@ class Tuner:
         return seconds
 
     def _run(self, graph: Graph, name: str, operands: list[Array]) -> tuple[NDArray[Any], float]:
-        executable = Executable(self._device, generate(graph, self._device._target, *self._flags, lambda *_: name), graph)
+        executable = Executable(
+            self._device, generate(graph, self._device._target, *self._flags, lambda *_: name), graph
+        )
         runs: list[dict[Launch, list[float]]] = [{} for _ in range(_RUNS)]
         for run in runs:
             result = executable(operands, True, run)["0"]
@@ -70,7 +74,9 @@ class Tuner:
 
 def _alone(kernel: Node) -> Graph:
     """A graph of just this kernel."""
-    inputs = [build.parameter(f"x{k}", x.dtype, x.shape).with_layout(x.layout) for k, x in enumerate(kernel.inputs)]
+    inputs = [
+        build.parameter(f"x{k}", x.dtype, x.shape).with_layout(x.layout) for k, x in enumerate(kernel.inputs)
+    ]
     return plan_memory(Graph.of("tuning", inputs, {"0": kernel.with_inputs(inputs).with_slot(None)}))
 
 

@@ -15,12 +15,18 @@ from fusecl.codegen.tensor_cores import WARP, Tile, cores_for, local_bytes
 
 def _kernel(hooks: Hooks, template: str, grid: tuple[int, ...], size: int, **values: object) -> Kernel:
     body = render(template, k=hooks, p=hooks.product, v=hooks.weighing, grid=grid, **values)
-    return finished(hooks.emitter, body, math.prod(grid) * size, size, hooks.product.flops + hooks.weighing.flops)
+    return finished(
+        hooks.emitter, body, math.prod(grid) * size, size, hooks.product.flops + hooks.weighing.flops
+    )
 
 
 def _matrices(hooks: Hooks) -> tuple[Matrix, Matrix, Matrix]:
     """Queries, keys and values."""
-    return Matrix(hooks, hooks.product, True), Matrix(hooks, hooks.product, False), Matrix(hooks, hooks.weighing, False)
+    return (
+        Matrix(hooks, hooks.product, True),
+        Matrix(hooks, hooks.product, False),
+        Matrix(hooks, hooks.weighing, False),
+    )
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,9 @@ class CpuAttention:
     def kernel(self, fused: Fused) -> Kernel:
         hooks = Hooks(fused)
         grid = hooks.product.batches, -(-hooks.product.rows // self.rows)
-        return _kernel(hooks, "cpu_attention", grid, 1, s=self, width=fused.dialect.target.lanes(hooks.product.dtype))
+        return _kernel(
+            hooks, "cpu_attention", grid, 1, s=self, width=fused.dialect.target.lanes(hooks.product.dtype)
+        )
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,11 @@ class GpuAttention:
 
     def kernel(self, fused: Fused) -> Kernel:
         hooks = Hooks(fused)
-        grid = hooks.product.batches, -(-hooks.product.rows // self.rows), -(-hooks.weighing.columns // self.columns)
+        grid = (
+            hooks.product.batches,
+            -(-hooks.product.rows // self.rows),
+            -(-hooks.weighing.columns // self.columns),
+        )
         return _kernel(hooks, "gpu_attention", grid, self.rows, s=self, matrices=_matrices(hooks))
 
 
@@ -70,8 +82,14 @@ class TensorAttention:
     def kernel(self, fused: Fused) -> Kernel:
         hooks = Hooks(fused)
         tiles, rows = self.tiles(hooks), self.warps * self.warp_rows
-        grid = hooks.product.batches, -(-hooks.product.rows // rows), -(-hooks.weighing.columns // self.columns)
-        return _kernel(hooks, "tensor_attention", grid, WARP * self.warps, s=self, tiles=tiles, cores=tiles[0].cores)
+        grid = (
+            hooks.product.batches,
+            -(-hooks.product.rows // rows),
+            -(-hooks.weighing.columns // self.columns),
+        )
+        return _kernel(
+            hooks, "tensor_attention", grid, WARP * self.warps, s=self, tiles=tiles, cores=tiles[0].cores
+        )
 
 
 def attention_schedules(fused: Fused) -> list[CpuAttention | GpuAttention | TensorAttention]:
@@ -82,16 +100,26 @@ def attention_schedules(fused: Fused) -> list[CpuAttention | GpuAttention | Tens
         vectors = 4 if target.accumulators > 16 else 2
         panel = vectors * target.lanes(scores.dtype)
         whole = -(-scores.columns // panel) * panel
-        return [CpuAttention(6, vectors, keys) for keys in dict.fromkeys(min(n, whole) for n in (256, 512, 128))]
+        return [
+            CpuAttention(6, vectors, keys) for keys in dict.fromkeys(min(n, whole) for n in (256, 512, 128))
+        ]
     found: list[CpuAttention | GpuAttention | TensorAttention] = []
     if cores := cores_for(scores, fused.dialect):
         columns = min(128, -(-values.columns // 16) * 16)
         is_large = scores.batches * scores.rows >= 128 * target.compute_units and columns <= 64
         shapes = [(4, 32, 32 if cores.splits else 64), (4, 32, 32), (8, 16, 64)] * is_large
-        for schedule in dict.fromkeys(TensorAttention(*s, columns) for s in [*shapes, (4, 16, 64), (4, 16, 32), (2, 16, 16)]):
+        for schedule in dict.fromkeys(
+            TensorAttention(*s, columns) for s in [*shapes, (4, 16, 64), (4, 16, 32), (2, 16, 16)]
+        ):
             queries, *stage = (tile.nbytes for tile in schedule.tiles(hooks))
             found += [schedule] * (queries + 2 * sum(stage) <= local_bytes(target))
     columns = min(64, -(-values.columns // 4) * 4)
     key_bytes = (scores.channels + 4 + columns) * scores.dtype.itemsize
     keys = 16 if 16 * key_bytes <= target.local_memory else 4
-    return [*found, *(GpuAttention(rows, keys, columns) for rows in dict.fromkeys(min(n, target.max_work_group) for n in (128, 64)))]
+    return [
+        *found,
+        *(
+            GpuAttention(rows, keys, columns)
+            for rows in dict.fromkeys(min(n, target.max_work_group) for n in (128, 64))
+        ),
+    ]

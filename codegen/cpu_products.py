@@ -44,7 +44,7 @@ class CpuSchedule:
     tiles_per_item: int
     panels_first: bool
     """Whether neighbouring work-items share their rows, and not their panel."""
-    unroll: int = 2
+    unroll: int
 
     def kernel(self, fused: Fused) -> Kernel:
         hooks = Hooks(fused)
@@ -61,7 +61,7 @@ def cpu_schedules(product: Product, target: Target) -> Iterator[CpuSchedule]:
     """The likely fastest first."""
     yield (usual := _schedule(product, target))
     yield dataclasses.replace(usual, panels_first=not usual.panels_first)
-    yield from (dataclasses.replace(usual, unroll=unroll) for unroll in (1, 4, 8))
+    yield from (dataclasses.replace(usual, unroll=unroll) for unroll in (1, 2, 4, 8))
     yield from (_schedule(product, target, spare) for spare in (2, 4))
 
 
@@ -92,7 +92,9 @@ def _schedule(product: Product, target: Target, spare: int = 0) -> CpuSchedule:
     tiles_per_item = -(-count // -(-count // tiles_per_item))
     right_bytes = product.columns * math.prod(product.taps) * row_bytes
     panels_first = right_bytes <= 2 * _CACHED_BYTES or (not slides and tiles_per_item < count)
-    return CpuSchedule(width, vectors, lines, runs, block, unrolls_taps, tiles_per_item, panels_first)
+    return CpuSchedule(
+        width, vectors, lines, runs, block, unrolls_taps, tiles_per_item, panels_first, 1 if slides else 4
+    )
 
 
 def _vectors(product: Product, target: Target, width: int) -> int:

@@ -77,16 +77,17 @@ class Folder:
         return [vector if loop is chosen else loop for loop in loops]
 
     def _unrolled(self, fold: Fold, variables: Sequence[Var], place: Binding) -> State:
-        """One axis at a time, so that neighbouring windows share the results of their rows."""
+        """By axes and in pairs, so that neighbouring windows share partial results."""
         if not variables:
             return tuple(values[0] for values in self._emitter.values(fold.body, [place]))
         first, *rest = variables
-        state = self._unrolled(fold, rest, place | {first: ZERO})
-        for position in range(1, first.extent):
-            state = self._merge(
-                fold, state, self._unrolled(fold, rest, place | {first: ZERO + position}), True
-            )
-        return state
+        states = [self._unrolled(fold, rest, place | {first: ZERO + k}) for k in range(first.extent)]
+        while len(states) > 1:
+            pairs = zip(states[::2], states[1::2], strict=False)
+            states = [self._merge(fold, *pair, is_later=True) for pair in pairs] + states[
+                len(states) // 2 * 2 :
+            ]
+        return states[0]
 
     def _declare(self, fold: Fold, scope: Scope, width: int) -> State:
         emitter, state = self._emitter, []

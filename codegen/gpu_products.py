@@ -60,8 +60,12 @@ def gpu_schedules(product: Product, target: Target) -> list[GpuSchedule]:
         per_unit = -(-groups // target.compute_units)
         # Instructions of one work-item for one tile in local memory, and the wait if too few run together.
         copying = 3 * (s.rows + s.columns) * s.depth / s.group_size + 20
-        work = s.depth / s.slices * (s.item_rows * s.item_columns + 2 * (s.item_rows + s.item_columns)) + copying
-        return -(-product.steps // s.depth) * max(per_unit * max(s.group_size, 32) / 128 * work, 2 * work, 500)
+        work = (
+            s.depth / s.slices * (s.item_rows * s.item_columns + 2 * (s.item_rows + s.item_columns)) + copying
+        )
+        return -(-product.steps // s.depth) * max(
+            per_unit * max(s.group_size, 32) / 128 * work, 2 * work, 500
+        )
 
     itemsize = max(product.dtype.itemsize, 4)
     fitting = (

@@ -19,7 +19,8 @@ _GROUP = 256
 _SHORTEST_SHARED_ROW = 16
 _PASSES_PER_MEMBER = 4
 _BYTES_IN_FLIGHT = 16
-_WINDOWS_AT_ONCE = 8
+_WINDOWS_AT_ONCE = 4
+_LONG_VECTOR = 32
 
 
 class Grid:
@@ -82,7 +83,13 @@ class _CpuGrid(Grid):
         super().__init__(emitter, survey, parallel, owned)
         if lanes:
             is_large = survey.work > _LEAST_WORK
-            lanes = self._change(lanes, width=survey.width(lanes))
+            # OpenCL's widest vector of bytes fills only half of an AVX register.
+            is_long = (
+                "clang" in emitter.target.features
+                and lanes.extent >= 128
+                and survey.only_compares_bytes(lanes)
+            )
+            lanes = self._change(lanes, width=_LONG_VECTOR if is_long else survey.width(lanes))
             sliding = [loop for loop in self.parallel if loop is not lanes and _slides(survey, loop)]
             columns = [
                 fold for fold in survey.folds if lanes.variable in fold.variables and not fold.is_short

@@ -1,4 +1,4 @@
-"""Loops that one work-item runs: vectors as far as they fit, and then scalars."""
+"""Loops that one work-item runs: vectors as far as they fit, and then narrower ones or scalars."""
 
 from __future__ import annotations
 
@@ -91,7 +91,8 @@ def walk(
         yield step
         return
     loop, done = loops[0], 0
-    for part in dict.fromkeys([loop, loop.replace(unroll=1), loop.replace(unroll=1, width=1)]):
+    rest = loop.replace(unroll=1, width=math.gcd(loop.extent, loop.width))
+    for part in dict.fromkeys([loop, loop.replace(unroll=1), rest]):
         size = part.width * part.unroll
         if trips := (loop.extent - done) // size:
             with ExitStack() as stack:

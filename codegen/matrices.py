@@ -36,7 +36,10 @@ class Matrix:
         if math.prod(product.taps) > 1:
             tap, channel = step // product.steps_per_tap, step % product.steps_per_tap
         taps, channel = unflatten(tap, product.taps), channel * product.unit + byte
-        bounds = [(step, product.steps), *[(channel, product.channels)] * bool(product.channels % product.unit)]
+        bounds = [
+            (step, product.steps),
+            *[(channel, product.channels)] * bool(product.channels % product.unit),
+        ]
         if not self.is_left:
             return product.right_index(batch, taps, channel, outer), bounds
         index = product.left_index(batch, unflatten(outer, product.row_shape), taps, channel)
@@ -77,14 +80,18 @@ class Matrix:
         load, _, lane = self._probe(False, 2)
         if load is None:
             return True, 1
-        first, second = (load.offset.substitute({v: ZERO + k * (v is lane) for v in load.variables}) for k in (0, 1))
+        first, second = (
+            load.offset.substitute({v: ZERO + k * (v is lane) for v in load.variables}) for k in (0, 1)
+        )
         return abs(second.constant - first.constant) > 2 * self.product.unit, 1
 
     def load(self, batch: Expr, outer: Expr, step: Expr, along_steps: bool = True, width: int = 1) -> str:
         unit = self.product.unit
         lane = self.hooks.lane(width * unit)
         outer, step = (outer, step + lane // unit) if along_steps else (outer + lane // unit, step)
-        return self.hooks.load_or_zero(self.operand, *self._place(batch, outer, step, lane % unit), width * unit)
+        return self.hooks.load_or_zero(
+            self.operand, *self._place(batch, outer, step, lane % unit), width * unit
+        )
 
     def address(self, batch: Expr, outer: Expr, step: Expr, width: int) -> tuple[str, str]:
         """For a vector that is a run: a pointer that is always inside the buffer, and when it is data."""

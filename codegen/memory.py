@@ -73,12 +73,19 @@ class Memory:
                 lines.append(
                     f"*(__global {self._type(buffer, length)}*)({pointer} + ({self.text(start)})) = {piece};"
                 )
+            elif name := self._unaligned(buffer, length):
+                lines.append(f"*(__global {name}*)({pointer} + ({self.text(start)})) = {piece};")
             else:
                 lines.append(f"vstore{length}({piece}, 0, {pointer} + ({self.text(start)}));")
         return lines
 
     def _type(self, buffer: Buffer, width: int = 1) -> str:
         return vector_name(self._dialect.stored(buffer.dtype), width)
+
+    def _unaligned(self, buffer: Buffer, length: int) -> str | None:
+        if "clang" in self._dialect.target.features:
+            return self._dialect.helper("unaligned", self._dialect.stored(buffer.dtype), length)
+        return None
 
     def _misalignment(self, start: Expr, length: int) -> int | None:
         """None if it is not known. A CPU's buffer may be the caller's memory, which has no alignment."""
@@ -105,6 +112,8 @@ class Memory:
                 "load_clamped", self._dialect.stored(buffer.dtype), length, index_type
             )
             return f"{function}({pointer}, {where}, {self.number(buffer.size - 1)})"
+        if name := self._unaligned(buffer, length):
+            return f"*(__global const {name}*)({pointer} + ({where}))"
         return f"vload{length}(0, {pointer} + ({where}))"
 
 

@@ -165,7 +165,7 @@ class _Speller:
         if op in _BITWISE:
             return f"{a} {_BITWISE[op]} {b}"
         if op in ("maximum", "minimum"):
-            return f"{op[:3]}({a}, {b})"
+            return f"{a} {'>' if op == 'maximum' else '<'} {b} ? {a} : {b}"
         if op == "invert":
             return f"~{a}"
         negated = self._wrapping(zero, "-", a)

@@ -1,5 +1,6 @@
 """A matmul or a convolution as products of matrices, and the hooks through which templates reach memory."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -89,6 +90,7 @@ class Hooks:
         self._variables = variables_for(root.shape)
         index = index_of(self._variables)
         self._stores = [Store(fused.target(0, index), self._lowering.value(root, index))]
+        self._axes = functools.cache(lambda *shape: variables_for(shape))
         self.write: Callable[[str], object] = print
         """The template sets this to its own output."""
 
@@ -114,7 +116,7 @@ class Hooks:
         shape = [
             max(n, index[axis].high + 1) if axis in overruns else n for axis, n in enumerate(operand.shape)
         ]
-        variables = variables_for(shape)
+        variables = self._axes(*shape)
         return self._emit(
             self.term(operand, index_of(variables)), dict(zip(variables, index, strict=True)), width
         )
@@ -136,7 +138,9 @@ class Hooks:
             signs = "".join("s" if x.dtype.kind == "i" else "u" for x in (product.left, product.right))
             return f"{self.dialect.helper('dot4', INT, width, signs)}({left}, {right}, {total})"
         if product.dtype.kind == "f":
-            return f"fma({left}, {right}, {total})"
+            dtype = self.dialect.computed(product.dtype)
+            name = self.dialect.helper("multiply_add", dtype, width) if self.dialect.target.is_cpu else "fma"
+            return f"{name}({left}, {right}, {total})"
         for op, other in (("multiply", right), ("add", total)):
             operands = [operations.Operand(text, product.dtype) for text in (left, other)]
             left = f"({operations.expression(self.dialect, op, operands, product.dtype, width)})"
@@ -147,7 +151,9 @@ class Hooks:
 
     def function(self, op: str, operand: str, width: int) -> str:
         dtype = self.product.dtype
-        return operations.expression(self.dialect, op, [operations.Operand(f"({operand})", dtype)], dtype, width)
+        return operations.expression(
+            self.dialect, op, [operations.Operand(f"({operand})", dtype)], dtype, width
+        )
 
     def score(self, batch: Expr, row: Expr, key: Expr, total: str) -> str:
         """In attention, what follows the first product. Keys past the last get no weight."""
@@ -155,7 +161,9 @@ class Hooks:
         score = cast(self.term(self._root.inputs[0], product.out_index(batch, (row,), key)), product.dtype)
         with self._statements() as scope:
             self.emitter.given = self.emitter.define(total, product.dtype, width, scope)
-            value = self.emitter.value(masked(score, [(key, product.columns)], Literal(-math.inf, product.dtype)), {})
+            value = self.emitter.value(
+                masked(score, [(key, product.columns)], Literal(-math.inf, product.dtype)), {}
+            )
         return self.emitter.widened(value, width)
 
     def store(self, index: Index, total: str) -> str:

@@ -19,7 +19,13 @@ from fusecl.ir.plan import Branch, Plan, Repeat, Step, While
 from fusecl.ir.target import Target
 
 
-def generate(graph: Graph, target: Target, demotes: bool = False, allows_tf32: bool = False, choose: Chooser | None = None) -> Plan:
+def generate(
+    graph: Graph,
+    target: Target,
+    demotes: bool = False,
+    allows_tf32: bool = False,
+    choose: Chooser | None = None,
+) -> Plan:
     if not demotes and "fp64" not in target.features:
         _refuse_doubles(graph)
     return _Generator(graph, Dialect(target, demotes, allows_tf32), choose).plan()

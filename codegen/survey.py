@@ -8,6 +8,7 @@ from fusecl.codegen.dialect import Dialect
 from fusecl.codegen.loops import Loop
 from fusecl.codegen.terms import Fold, Term
 from fusecl.ir.index import Expr, Var
+from fusecl.ir.primitives.contraction import is_byte
 
 _SLOW = {"divide": 4, "sqrt": 4, "power": 30, "floor_divide": 10, "remainder": 10, "erf": 20, "cbrt": 20}
 _SLOW |= dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot"), 12)
@@ -21,6 +22,10 @@ _ACROSS_LANES = 8
 
 def _power_of_two(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)
+
+
+def _passes(extent: int, width: int) -> int:
+    return extent // width + extent % width // math.gcd(extent, width)
 
 
 class Survey:
@@ -77,7 +82,19 @@ class Survey:
         """The widest vector, or a narrower one if that leaves much less to scalars."""
         widest = _power_of_two(min(self._widest, loop.extent))
         widths = [width for width in (widest, widest // 2, widest // 4) if width]
-        return min(widths, key=lambda width: loop.extent // width + loop.extent % width)
+        return min(widths, key=lambda width: _passes(loop.extent, width))
+
+    def only_compares_bytes(self, loop: Loop) -> bool:
+        """Whether all there is are maxima and minima of bytes, which lie side by side along `loop`."""
+
+        def fits(term: Term) -> bool:
+            if isinstance(term, terms.Load):
+                return term.offset.stride(loop.variable) == 1 and not term.may_stray
+            return getattr(term, "combine", term.op) in ("maximum", "minimum", "literal")
+
+        return len({term.dtype for term in self.terms}) == 1 and all(
+            is_byte(t.dtype) and fits(t) for t in self.terms
+        )
 
     def vectorised(self, loops: Sequence[Loop]) -> Loop | None:
         """The best of `loops` to make vectors of, or None if reductions inside do better with their own."""
@@ -112,7 +129,7 @@ class Survey:
             return _GATHER
         if isinstance(term, terms.Load) and self.stride(term, loop) not in (-1, 0, 1):
             return _GATHER
-        return (loop.extent // width + loop.extent % width) / loop.extent
+        return _passes(loop.extent, width) / loop.extent
 
     def stride(self, load: terms.Load, loop: Loop) -> int | None:
         """From lane to lane."""

@@ -49,10 +49,18 @@ def _attend(product: Node) -> Node | None:
     weights, values = product.inputs
     if product.dtype.kind != "f" or weights.shape[:-1] != product.shape[:-1]:
         return None
-    if weights.shape[-1] < _FEWEST_KEYS or weights.shape[-2] < _FEWEST_ROWS or values.shape[-1] > _MOST_COLUMNS:
+    if (
+        weights.shape[-1] < _FEWEST_KEYS
+        or weights.shape[-2] < _FEWEST_ROWS
+        or values.shape[-1] > _MOST_COLUMNS
+    ):
         return None
     weights = weights.inputs[0] if weights.op == "cast" and product.dtype == "float16" else weights
-    if weights.op != "divide" or weights.inputs[0].op != "exp" or weights.dtype.itemsize > max(4, product.dtype.itemsize):
+    if (
+        weights.op != "divide"
+        or weights.inputs[0].op != "exp"
+        or weights.dtype.itemsize > max(4, product.dtype.itemsize)
+    ):
         return None
     powers, total = weights.inputs
     if powers.inputs[0].op != "subtract":
@@ -76,13 +84,15 @@ def _floor(node: Node, combine: str, terms: Node) -> float | None:
             if math.isnan(literal.attrs["value"]):
                 return None
             floor, node = max(floor, float(literal.attrs["value"])), node.inputs[node.inputs[0] is literal]
-        elif node.op == "view" and node.attrs["region"] == restores_axis:
-            node = node.inputs[0]
-        elif node.op == "cast" and {node.dtype.name, node.inputs[0].dtype.name} == {"float16", "float32"}:
+        elif (node.op == "view" and node.attrs["region"] == restores_axis) or (node.op == "cast" and {node.dtype.name, node.inputs[0].dtype.name} == {"float16", "float32"}):
             node = node.inputs[0]
         else:
             return None
     (summed,) = node.inputs
-    summed = summed.inputs[0] if summed.op == "cast" and summed is not terms and summed.dtype > terms.dtype else summed
+    summed = (
+        summed.inputs[0]
+        if summed.op == "cast" and summed is not terms and summed.dtype > terms.dtype
+        else summed
+    )
     is_row = node.attrs["axes"] == (terms.ndim - 1,) and node.attrs["combine"] == combine
     return floor if is_row and summed is terms else None

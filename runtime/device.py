@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from fusecl.ir.errors import DeviceError
 from fusecl.ir.target import Target
-from fusecl.runtime.drivers import opencl_devices, target_of
+from fusecl.runtime.drivers import POCL, opencl_devices, target_of
 from fusecl.runtime.pool import MemoryStats, Pool
 
 _NO_DRIVER = (
@@ -45,6 +45,12 @@ class Connection:
         self.lock = threading.RLock()
         """Held while queueing, because setting a kernel's arguments is not thread-safe."""
         self.pool = Pool(self.queue, shares_memory=target.is_cpu)
+        self.driver_caches = device.platform.name == POCL
+        """PoCL has a disk cache of its own, and would compile everything a second time to give a binary."""
+        has_svm = target.is_cpu and not device.version.startswith("OpenCL 1.")
+        self.reads_any_pointer = (
+            has_svm and device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM
+        )
         atexit.register(lambda: _starter == os.getpid() and self.queue.finish())
 
 
@@ -128,7 +134,7 @@ def choose_device(choice: Device | str | int | None) -> Device:
     elif wanted.isdecimal() and (isinstance(choice, int) or len(wanted) < 3):
         matches = found[int(wanted) :]
     else:
-        wanted = "portable computing language" if wanted == "pocl" else wanted
+        wanted = POCL.lower() if wanted == "pocl" else wanted
         # By driver first: PoCL on an Intel processor has "Intel" in its name too.
         matches = [device for device in found if wanted in device.driver.lower()]
         matches += [device for device in found if wanted in str(device).lower()]

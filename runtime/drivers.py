@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from fusecl.ir.target import Target
 
+POCL = "Portable Computing Language"
 _INTEL_WITH_VNNI = "2026.22."
 """Calling LLVM's intrinsic with a signature that the driver does not expect ends the process."""
 
@@ -48,10 +49,15 @@ def target_of(device: cl.Device) -> Target:
     features = {"fp64"} if "cl_khr_fp64" in device.extensions.split() else set()
     is_cpu, capability = not device.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR), 0
     vector_bytes = min(64, max(16, 4 * device.native_vector_width_float)) if is_cpu else 16
+    is_pocl, is_intel = device.platform.name == POCL, "Intel" in device.platform.name
+    if is_cpu and (is_pocl or is_intel):
+        features.add("clang")
+    if vector_bytes >= 32 and is_pocl and not {"AVX2", "X86_V3"}.isdisjoint(processor_features()):
+        features.add("avx2_asm")
     if vector_bytes == 64 and not {"AVX512_ICL", "AVX512_CLX"}.isdisjoint(processor_features()):
-        if device.platform.name == "Portable Computing Language":
+        if is_pocl:
             features.add("vnni_asm")
-        elif "Intel" in device.platform.name and device.driver_version.startswith(_INTEL_WITH_VNNI):
+        elif is_intel and device.driver_version.startswith(_INTEL_WITH_VNNI):
             features.add("vnni_intrinsic")
     if device.platform.name == "NVIDIA CUDA" and device.compute_capability_major_nv >= 7:
         capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv

@@ -114,7 +114,7 @@ class Executable:
         arguments: Sequence[Any],
         on_device: bool,
         leases: Mapping[int, Lease],
-        borrowed: Mapping[int, tuple[cl.Buffer, NDArray[Any]]],
+        borrowed: Mapping[int, tuple[cl.Buffer | cl.SVM, NDArray[Any]]],
         pending: Mapping[IndexCheck, None],
     ) -> dict[str, Any]:
         device, connection = self._device, connect(self._device)

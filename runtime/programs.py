@@ -26,14 +26,15 @@ def built_program(connection: Connection, plan: Plan) -> cl.Program:
         processor_features(),
     ]
     key = disk_cache.key_of(source, options, os.environ.get("PYOPENCL_BUILD_OPTIONS"), builder)
-    if binary := disk_cache.read(key):
+    if not connection.driver_caches and (binary := disk_cache.read(key)):
         with contextlib.suppress(cl.Error):
             return _build(cl.Program(connection.context, [device], [binary]), options)
     try:
         program = _build(cl.Program(connection.context, source), options)
     except cl.Error as error:
         raise _blame(connection, plan, options, error) from None
-    disk_cache.write(key, program.binaries[0])
+    if not connection.driver_caches:
+        disk_cache.write(key, program.binaries[0])
     return program
 
 

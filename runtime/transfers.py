@@ -22,15 +22,19 @@ def upload(connection: Connection, stored: NDArray[Any]) -> Lease:
     return lease
 
 
-def borrow(connection: Connection, array: NDArray[Any], is_written: bool) -> cl.Buffer:
+def borrow(connection: Connection, array: NDArray[Any], is_written: bool) -> cl.Buffer | cl.SVM:
     """The array's own memory, on a device that shares it."""
+    if connection.reads_any_pointer:
+        return cl.SVM(array)  # Intel's driver would copy into a buffer what is not aligned to 128 bytes.
     access = cl.mem_flags.READ_WRITE if is_written else cl.mem_flags.READ_ONLY
     return cl.Buffer(connection.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=array)
 
 
-def read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
-    """If `destination` is the buffer's own memory, this copies nothing, and makes the device's writes visible."""
-    if destination.size:
+def read_into(connection: Connection, buffer: cl.Buffer | cl.SVM, destination: NDArray[Any]) -> None:
+    """If `destination` is the buffer's own memory, this only makes the device's writes visible."""
+    if isinstance(buffer, cl.SVM):
+        connection.queue.finish()
+    elif destination.size:
         cl.enqueue_copy(connection.queue, destination, buffer, is_blocking=True)
 
 

@@ -6,6 +6,7 @@ only to the user's code in the tracing thread. Everyone else gets NumPy's own ob
 
 import dis
 import functools
+import itertools
 import linecache
 import operator
 import sys
@@ -163,12 +164,13 @@ def _wrapper(original: Any) -> Callable[..., Any]:
 def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bytes]:
     """For each instruction that reads an attribute, and its name: the rest of the source line."""
     found = {}
-    for instruction in dis.get_instructions(code):
+    for instruction, following in itertools.pairwise(dis.get_instructions(code)):
         if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
             _, line, _, end = instruction.positions or dis.Positions()
-            found[instruction.offset, instruction.argval] = linecache.getline(filename, line or 0).encode()[
-                end:
-            ]
+            rest = linecache.getline(filename, line or 0).encode()[end:]
+            # Python 3.12 reports a place in the instruction's inline cache, once the code is hot.
+            for offset in range(instruction.offset, following.offset, 2):
+                found[offset, instruction.argval] = rest
     return found
 
 

@@ -3,6 +3,7 @@
 <%
     k.write = context.write
     I, T, V = k.emitter.index_type, k.type(), k.type(width)
+    mad = k.dialect.helper("multiply_add", k.dialect.computed(p.dtype), width)
     panel, keys = width * s.vectors, p.columns
     blocks, panels = -(-keys // s.keys), -(-v.columns // panel)
     batch, block = Var("batch", p.batches).expr, Var("block", blocks).expr
@@ -29,7 +30,7 @@ for (${I} block = 0; block < ${blocks}; block++) {
             %>
             % for n, row in enumerate(rows):
             <% element = k.load(p.left, p.left_index(batch, (row,), (), step)) %>
-            ${" ".join(f"sum{n}_{vector} = fma(({V})({element}), {column}, sum{n}_{vector});" for vector, column in enumerate(columns))}
+            ${" ".join(f"sum{n}_{vector} = {mad}(({V})({element}), {column}, sum{n}_{vector});" for vector, column in enumerate(columns))}
             % endfor
         }
         % for n, vector in tile:
@@ -70,7 +71,7 @@ for (${I} block = 0; block < ${blocks}; block++) {
                 columns = [k.load(v.right, index, width, [v.right.ndim - 1]) for index in indices]
             %>
             % for n in range(s.rows):
-            ${" ".join(f"sum{n}_{vector} = fma(({V})((({T}*)weights[{n}])[step]), {column}, sum{n}_{vector});" for vector, column in enumerate(columns))}
+            ${" ".join(f"sum{n}_{vector} = {mad}(({V})((({T}*)weights[{n}])[step]), {column}, sum{n}_{vector});" for vector, column in enumerate(columns))}
             % endfor
         }
         % for n, vector in tile:

@@ -2,7 +2,7 @@
 <%! from fusecl.codegen.dialect import INT %>
 
 <%def name="pragmas(has_doubles)">
-    // NumPy rounds every product, so only explicit calls of fma are fused.
+    // NumPy rounds every product, so only those in matmuls and convolutions are fused with their sums.
     #pragma OPENCL FP_CONTRACT OFF
     % if has_doubles:
     #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -24,6 +24,22 @@
         #pragma unroll ${1 if dialect.target.is_cpu else width}
         for (int lane = 0; lane < ${width}; lane++) lanes[lane] = p[clamp(first + lane, (${variant})0, last)];
         return vload${N}(0, lanes);
+    }
+</%def>
+
+## Drivers that are built on Clang compile these far faster than vload and vstore, and allow 32 lanes.
+<%def name="unaligned()">
+    % if width > 16:
+    typedef ${S} ${T} __attribute__((ext_vector_type(${width})));
+    % endif
+    typedef ${S} ${name} __attribute__((ext_vector_type(${width}), aligned(${dtype.itemsize})));
+</%def>
+
+## Unlike fma, this is fast on a processor that has no such instruction.
+<%def name="multiply_add()">
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b, ${T} c) {
+        #pragma OPENCL FP_CONTRACT ON
+        return a * b + c;
     }
 </%def>
 
@@ -170,6 +186,34 @@
         const int16 offset = (int16)((int)0x80808080);
         return ${unsigned_first}(a ^ offset, b, sum) - ${unsigned_first}(offset, b, (int16)(0));
         % endif
+    }
+    % elif width == 16:
+    <% half = dialect.helper("dot4", dtype, 8, variant) %>
+    static inline int16 ${name}(int16 a, int16 b, int16 sum) {
+        return (int16)(${half}(a.lo, b.lo, sum.lo), ${half}(a.hi, b.hi, sum.hi));
+    }
+    % elif width > 1:
+    ## Pairs of 16-bit products, in the form that Intel's compiler knows for x86's pmaddwd.
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b, ${T} sum) {
+        % for x, kind in zip("ab", variant):
+        <% S, U = f"short{2 * width}", f"ushort{2 * width}" %>
+        % if kind == "s":
+        const ${S} ${x}0 = as_${S}(as_${U}(${x}) << (ushort)8) >> (short)8, ${x}1 = as_${S}(${x}) >> (short)8;
+        % else:
+        const ${S} ${x}0 = as_${S}(${x}) & (short)255, ${x}1 = as_${S}(as_${U}(${x}) >> (ushort)8);
+        % endif
+        % endfor
+        % for k in range(2):
+        % if "avx2_asm" in features:
+        ${T} pairs${k};
+        __asm__("vpmaddwd %2,%1,%0" : "=x"(pairs${k}) : "x"(a${k}), "x"(b${k}));
+        % else:
+        const int${2 * width} products${k} = convert_int${2 * width}(a${k}) * convert_int${2 * width}(b${k});
+        const ${T} pairs${k} = products${k}.even + products${k}.odd;
+        % endif
+        sum = as_${T}(as_u${T}(sum) + as_u${T}(pairs${k}));
+        % endfor
+        return sum;
     }
     % else:
     <%

@@ -102,7 +102,12 @@ def _epilogue(
         pending.update(users[chain[-1]])
         node = min(pending, key=position.__getitem__)
         pending.remove(node)
-        if node.op == "attend" and not pending and node.inputs[0] is chain[-1] and node.inputs[1] not in chain:
+        if (
+            node.op == "attend"
+            and not pending
+            and node.inputs[0] is chain[-1]
+            and node.inputs[1] not in chain
+        ):
             return [*chain, node] if node not in taken else chain[:length]
         stands_alone = node.op == "reorder" and not node.attrs.get("folded")
         if (

@@ -93,6 +93,8 @@ def test_a_bias_in_a_blocked_layout_stays_in_the_kernel():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("dtype", "precision"), [("f4", "highest"), ("f4", "tf32"), ("f2", "highest")])
-@pytest.mark.parametrize("sizes", [((40,), 500, 333, 64, 64), ((2,), 100, 128, 128, 200), ((), 50, 77, 19, 21)])
+@pytest.mark.parametrize(
+    "sizes", [((40,), 500, 333, 64, 64), ((2,), 100, 128, 128, 200), ((), 50, 77, 19, 21)]
+)
 def test_on_tensor_cores(dtype, precision, sizes):
     check_fused(causal, operands(*sizes, dtype), "native", precision=precision)
