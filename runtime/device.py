@@ -14,6 +14,7 @@ from fusecl.ir.errors import DeviceError
 from fusecl.ir.target import Target
 from fusecl.runtime.drivers import POCL, opencl_devices, target_of
 from fusecl.runtime.pool import MemoryStats, Pool
+from fusecl.runtime.staging import Staging
 
 _NO_DRIVER = (
     "no OpenCL device was found. On x86-64 Linux, `pip install 'fusecl[cpu]'` installs a CPU driver. Elsewhere "
@@ -45,6 +46,7 @@ class Connection:
         self.lock = threading.RLock()
         """Held while queueing, because setting a kernel's arguments is not thread-safe."""
         self.pool = Pool(self.queue, shares_memory=target.is_cpu)
+        self.staging = None if target.is_cpu else Staging(self.queue)
         self.driver_caches = device.platform.name == POCL
         """PoCL has a disk cache of its own, and would compile everything a second time to give a binary."""
         has_svm = target.is_cpu and not device.version.startswith("OpenCL 1.")

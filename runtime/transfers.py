@@ -17,7 +17,9 @@ WORTH_SHARING = 32 * 1024
 def upload(connection: Connection, stored: NDArray[Any]) -> Lease:
     """A copy of a C-contiguous array, which the caller may change as soon as this returns."""
     lease = connection.pool.take(stored.nbytes)
-    if stored.size:
+    if connection.staging:
+        connection.staging.upload(lease.block.buffer, stored.reshape(-1).view(np.uint8))
+    elif stored.size:
         cl.enqueue_copy(connection.queue, lease.block.buffer, stored, is_blocking=True)
     return lease
 
@@ -34,6 +36,8 @@ def read_into(connection: Connection, buffer: cl.Buffer | cl.SVM, destination: N
     """If `destination` is the buffer's own memory, this only makes the device's writes visible."""
     if isinstance(buffer, cl.SVM):
         connection.queue.finish()
+    elif connection.staging:
+        connection.staging.download(buffer, destination.reshape(-1).view(np.uint8))
     elif destination.size:
         cl.enqueue_copy(connection.queue, destination, buffer, is_blocking=True)
 
