@@ -216,5 +216,6 @@ class Emitter:
             lanes.append(
                 self.value(term.body, self.with_indices(single, term.own, [self.part(i, k) for i in indices]))
             )
-        text = f"{'-' * (term.dtype == BOOL)}({self.dialect.type(term.dtype, width)})({', '.join(x.text for x in lanes)})"
+        sign, listed = "-" * (term.dtype == BOOL), ", ".join(value.text for value in lanes)
+        text = f"{sign}({self.dialect.type(term.dtype, width)})({listed})"
         return self.define(text, term.dtype, width, self.scope_of((), lanes))

@@ -40,7 +40,6 @@ class GpuSchedule:
 
 
 _SCHEDULES = (
-    GpuSchedule(128, 128, 16, 8, 8),
     GpuSchedule(128, 128, 8, 8, 8),
     GpuSchedule(128, 64, 8, 8, 8),
     GpuSchedule(64, 64, 16, 4, 4),

@@ -17,7 +17,7 @@ def c_name(dtype: DType) -> str:
     return "int" if dtype.kind == "b" else "u" * (dtype.kind == "u") + _INTEGER_NAMES[dtype.itemsize]
 
 
-def hole(number: np.generic) -> str:
+def hole(number: Any) -> str:
     return f"${number.dtype.str[1:]}:{number.tobytes().hex()}$"
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from fusecl.codegen.emitter import Emitter
-from fusecl.codegen.grids import Grid, grid_for
+from fusecl.codegen.cpu_grid import CpuGrid
+from fusecl.codegen.emitter import Emitter, bound
+from fusecl.codegen.gpu_grids import gpu_grid
+from fusecl.codegen.grid import Grid
 from fusecl.codegen.kernel import Fused, Kernel, finished
-from fusecl.codegen.loops import merged
+from fusecl.codegen.loops import Loop, merged, units
 from fusecl.codegen.lowering import Lowering, index_of, variables_for
 from fusecl.codegen.scopes import Value, lane_in
 from fusecl.codegen.survey import Survey
@@ -13,6 +15,22 @@ from fusecl.codegen.terms import Store
 from fusecl.ir.index import Var
 from fusecl.ir.layout import logical_index
 from fusecl.ir.primitives.reduction import identity
+
+_FEW = 256
+
+
+def _grid(
+    emitter: Emitter,
+    survey: Survey,
+    parallel: list[Loop],
+    owned: list[Loop],
+    lanes: Sequence[Loop] | None = None,
+) -> Grid:
+    """With `lanes`, only those loops may become vectors, and the owned ones run in order."""
+    chosen = survey.vectorised([*parallel, *owned] if lanes is None else lanes)
+    if emitter.target.is_cpu:
+        return CpuGrid(emitter, survey, parallel, owned, chosen)
+    return gpu_grid(emitter, survey, parallel, owned, chosen, is_ordered=lanes is not None)
 
 
 def _kernel(emitter: Emitter, grid: Grid) -> Kernel:
@@ -51,7 +69,7 @@ def kernel_of_stores(emitter: Emitter, variables: Sequence[Var], stores: Sequenc
     strides = {variable: abs(stores[0].target.offset.stride(variable) or 0) for variable in variables}
     if not survey.folds and all(strides.values()):
         variables.sort(key=strides.__getitem__, reverse=True)
-    grid = grid_for(
+    grid = _grid(
         emitter, survey, merged(variables[:split], survey.exprs), merged(variables[split:], survey.exprs)
     )
     for item in grid.items():
@@ -69,7 +87,7 @@ def scan_kernel(fused: Fused) -> Kernel:
     survey = Survey(fused.dialect, [term, target], [*variables, along])
     parallel = merged(variables, survey.exprs)
     contiguous = [loop for loop in parallel if survey.stride(target, loop) == 1]
-    grid = grid_for(emitter, survey, parallel, merged([along], ()), contiguous)
+    grid = _grid(emitter, survey, parallel, merged([along], ()), contiguous)
     start = emitter.literal(
         -0.0 if (combine, root.dtype.kind) == ("add", "f") else identity(combine, root.dtype), root.dtype
     )
@@ -88,6 +106,16 @@ def scan_kernel(fused: Fused) -> Kernel:
     return _kernel(emitter, grid)
 
 
+def _atomic_add(fused: Fused) -> str | None:
+    """The function with which a GPU's work-items can add to the same element, if there is one."""
+    dtype, target = fused.roots[0].dtype, fused.dialect.target
+    if target.is_cpu or dtype.itemsize < 4 or fused.dialect.computed(dtype) != dtype:
+        return None
+    if target.compute_capability or (dtype.kind in "iu" and dtype.itemsize == 4):
+        return fused.dialect.helper("add_atomically", dtype)
+    return fused.dialect.helper("add_in_halves", dtype) if dtype.kind in "iu" else None
+
+
 def scatter_kernel(fused: Fused) -> Kernel:
     (root,), emitter, lowering = fused.roots, fused.emitter(), Lowering(fused.buffers)
     variables = variables_for(root.inputs[1].shape)
@@ -98,6 +126,9 @@ def scatter_kernel(fused: Fused) -> Kernel:
     kept = {atom for expr in where if len(expr.terms) == 1 for atom, _ in expr.terms}
     apart = [variable for variable in variables if root.attrs["unique"] or variable in kept]
     ordered = [variable for variable in variables if variable not in apart]
+    is_crowded = units(merged(apart, ())) < emitter.target.busy_items and units(merged(ordered, ())) > _FEW
+    atomic = _atomic_add(fused) if is_crowded and root.attrs["combine"] == "add" else None
+    apart, ordered = (variables, []) if atomic else (apart, ordered)
     survey = Survey(fused.dialect, [term, target, *indices.values()], [*apart, *ordered])
     parallel = merged(apart, survey.exprs)
     rows = [
@@ -106,7 +137,7 @@ def scatter_kernel(fused: Fused) -> Kernel:
         if survey.stride(target, loop) == 1
         and all(loop.variable not in i.variables for i in indices.values())
     ]
-    grid = grid_for(emitter, survey, parallel, merged(ordered, survey.exprs), rows)
+    grid = _grid(emitter, survey, parallel, merged(ordered, survey.exprs), [] if atomic else rows)
     for item in grid.items():
         for step in grid.sweep(item):
             for place in step.places:
@@ -114,6 +145,15 @@ def scatter_kernel(fused: Fused) -> Kernel:
                     values[0] for values in emitter.values([term, *indices.values()], [place])
                 )
                 place = emitter.with_indices(place, list(indices), positions)
+                if atomic:
+                    pointer, offset = (
+                        emitter.memory.pointer(target.buffer, writes=True),
+                        bound(target.offset, place),
+                    )
+                    step.scope.lines.append(
+                        f"{atomic}({pointer} + ({emitter.memory.text(offset)}), {value.text});"
+                    )
+                    continue
                 if combine := root.attrs["combine"]:
                     value = emitter.apply(combine, emitter.load(target, place, step.scope), value)
                 emitter.store(step.scope, target, place, value)

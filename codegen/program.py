@@ -36,8 +36,8 @@ def _refuse_doubles(graph: Graph) -> None:
     for node in all_nodes(graph):
         if node.dtype in (DOUBLE, np.complex128) and (node.shape or node.op not in ("input", "constant")):
             raise DeviceError(
-                f"{node.source or graph.name}: this needs float64, which the device does not have. Use float32 "
-                'arrays, or compile(..., float64="demote") to compute in float32'
+                f"{node.source or graph.name}: this needs float64, which the device does not have. Use "
+                'float32 arrays, or compile(..., float64="demote") to compute in float32'
             )
 
 

@@ -9,6 +9,7 @@ from fusecl.codegen.gpu_products import gpu_schedules
 from fusecl.codegen.kernel import Fused, Kernel
 from fusecl.codegen.products import Product
 from fusecl.codegen.tensor_products import tensor_schedules
+from fusecl.codegen.warpgroup_products import warpgroup_schedules
 from fusecl.ir.graph import Node
 
 
@@ -32,5 +33,6 @@ def schedules(fused: Fused) -> Iterator[Schedule]:
     elif target.is_cpu:
         yield from cpu_schedules(product, target)
     elif not product.is_depthwise:
+        yield from warpgroup_schedules(fused)
         yield from tensor_schedules(product, fused.dialect)
         yield from gpu_schedules(product, target)

@@ -17,7 +17,9 @@ _SLOW |= {
 }
 _GATHER = 1.5
 """The cost of one lane of a scattered load or store, where a whole contiguous vector costs 1."""
+_BROADCAST = 0.25
 _ACROSS_LANES = 8
+_SHORTEST_TILED = 8
 
 
 def _power_of_two(limit: int) -> int:
@@ -96,6 +98,18 @@ class Survey:
             is_byte(t.dtype) and fits(t) for t in self.terms
         )
 
+    def transposed(self, loops: Sequence[Loop], lanes: Loop) -> Loop | None:
+        """The loop along which an access is contiguous, if that access is scattered from lane to lane."""
+        if self.folds or lanes.extent < _SHORTEST_TILED:
+            return None
+        whole = math.prod(loop.extent for loop in loops)
+        loads = [term for term in self.terms if isinstance(term, terms.Load) and self.count(term) >= whole]
+        scattered = [load for load in loads if self.stride(load, lanes) not in (-1, 0, 1)]
+        long = [loop for loop in loops if loop is not lanes and loop.extent >= _SHORTEST_TILED]
+        return next(
+            (loop for load in scattered for loop in long if load.offset.stride(loop.variable) == 1), None
+        )
+
     def vectorised(self, loops: Sequence[Loop]) -> Loop | None:
         """The best of `loops` to make vectors of, or None if reductions inside do better with their own."""
         costs = {loop: self._cost(loop) for loop in reversed(loops)} if self.folds or loops[1:] else {}
@@ -115,7 +129,7 @@ class Survey:
             if loop and lane in term.variables:
                 share = self._share(term, loop)
             elif not own or any(lane in self._binder[variable].variables for variable in own):
-                share = 1.0
+                share = _BROADCAST if isinstance(term, terms.Load) else 1.0
             else:
                 share = min(1.0, *(self._share(term, Loop((variable,))) for variable in own))
                 total += self.count(term) * _ACROSS_LANES * isinstance(term, Fold)

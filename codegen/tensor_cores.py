@@ -64,6 +64,8 @@ class Tile:
     """Whether `cp.async` can copy it, without passing through registers."""
     pairs_steps: bool = False
     """Whether a work-item reads two neighbouring steps, as they lie in another product's sums."""
+    is_swizzled: bool = False
+    """Whether the 16-byte pieces of each line are permuted as `wgmma` expects, in the place of padding."""
 
     @staticmethod
     def of(matrix: Matrix, cores: Cores, outers: int, steps: int, pairs_steps: bool = False) -> "Tile":
@@ -83,7 +85,7 @@ class Tile:
     def pitch(self) -> int:
         """Bytes from line to line, padded so that the lines that a warp reads lie in different banks."""
         by_words = not self.along_steps and self.cores.step_bytes == 4 and not self.pairs_steps
-        return self.shape[1] * self.cores.step_bytes + (32 if by_words else 16)
+        return self.shape[1] * self.cores.step_bytes + (0 if self.is_swizzled else 32 if by_words else 16)
 
     @property
     def nbytes(self) -> int:

@@ -55,8 +55,6 @@ class TensorSchedule:
 
 _SCHEDULES = (
     TensorSchedule(128, 128, 4, 64, 64, 3),
-    TensorSchedule(128, 256, 4, 64, 64, 3),
-    TensorSchedule(128, 128, 4, 64, 32, 3),
     TensorSchedule(128, 64, 4, 64, 32, 3),
     TensorSchedule(128, 64, 2, 64, 32, 3),
     TensorSchedule(64, 64, 4, 32, 32, 3),

@@ -76,7 +76,9 @@ class Expr:
             low += scale * (atom.low if scale > 0 else atom.high)
             high += scale * (atom.high if scale > 0 else atom.low)
             variables |= atom.variables
-        self.low, self.high, self.variables = low, high, variables
+        self.low: int = low
+        self.high: int = high
+        self.variables: frozenset[Var] = variables
         self._hash = hash((terms, constant))
 
     def __eq__(self, other: object) -> bool:

@@ -179,7 +179,8 @@ def unpack(stored: NDArray[Any], blocking: BlockingDesc, dims: Sequence[int]) ->
     """The inverse of `pack`: a view where strides can express it."""
     split = stored.reshape(blocking.block_dims).transpose([k for parts in blocking._parts for k in parts])
     padded = split.reshape([math.prod(blocks) for blocks in blocking._blocks])
-    return padded[(*(slice(n) for n in dims), ...)]
+    used: Any = (*(slice(n) for n in dims), ...)
+    return padded[used]
 
 
 class TensorDesc:

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from fusecl.ir.layout import TensorDesc
 
+HOPPER_ONLY = "//sm_90a "
+"""Hides PTX that NVIDIA's driver refuses in source. The runtime uncovers it in the built program's text."""
+
 
 @dataclass(eq=False)
 class Launch:

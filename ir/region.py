@@ -116,6 +116,6 @@ class Region:
         """The region as a NumPy view."""
         if not self.size:
             return np.empty(self.shape, base.dtype)
-        corner = base[(*(slice(start, None) for start in self.start), ...)]
+        tails: Any = (*(slice(start, None) for start in self.start), ...)
         strides = [sum(a * b for a, b in zip(step, base.strides, strict=True)) for step in self.steps]
-        return as_strided(corner, self.shape, strides)
+        return as_strided(base[tails], self.shape, strides)

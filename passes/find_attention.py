@@ -84,15 +84,14 @@ def _floor(node: Node, combine: str, terms: Node) -> float | None:
             if math.isnan(literal.attrs["value"]):
                 return None
             floor, node = max(floor, float(literal.attrs["value"])), node.inputs[node.inputs[0] is literal]
-        elif (node.op == "view" and node.attrs["region"] == restores_axis) or (node.op == "cast" and {node.dtype.name, node.inputs[0].dtype.name} == {"float16", "float32"}):
+        elif (node.op == "view" and node.attrs["region"] == restores_axis) or (
+            node.op == "cast" and {node.dtype.name, node.inputs[0].dtype.name} == {"float16", "float32"}
+        ):
             node = node.inputs[0]
         else:
             return None
     (summed,) = node.inputs
-    summed = (
-        summed.inputs[0]
-        if summed.op == "cast" and summed is not terms and summed.dtype > terms.dtype
-        else summed
-    )
+    if summed is not terms and summed.op == "cast" and summed.dtype > terms.dtype:
+        summed = summed.inputs[0]
     is_row = node.attrs["axes"] == (terms.ndim - 1,) and node.attrs["combine"] == combine
     return floor if is_row and summed is terms else None

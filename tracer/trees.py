@@ -19,9 +19,14 @@ _keep_dict_order.__enter__()
 def _registers_as_container(cls: type) -> bool:
     if not dataclasses.is_dataclass(cls):
         return False
-    names = tuple(field.name for field in dataclasses.fields(cls))
+    fields = [field.name for field in dataclasses.fields(cls)]
 
-    def rebuild(_: object, values: Iterable[Any]) -> Any:
+    def parts(instance: Any) -> tuple[list[Any], tuple[str, ...], tuple[str, ...]]:
+        # With the attributes that are no fields, such as those that __post_init__ derives.
+        names = tuple(dict.fromkeys([*fields, *getattr(instance, "__dict__", ())]))
+        return [getattr(instance, name) for name in names], names, names
+
+    def rebuild(names: Any, values: Iterable[Any]) -> Any:
         # Not through __init__, which would run __post_init__ a second time.
         instance = object.__new__(cls)
         for name, value in zip(names, values, strict=True):
@@ -30,7 +35,7 @@ def _registers_as_container(cls: type) -> bool:
 
     optree.register_pytree_node(
         cls,  # type: ignore[arg-type]
-        lambda instance: ([getattr(instance, name) for name in names], None, names),
+        parts,
         rebuild,
         path_entry_type=optree.GetAttrEntry,
         namespace=_NAMESPACE,

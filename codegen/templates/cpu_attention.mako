@@ -17,12 +17,12 @@ ${V} weights[${s.rows}][${s.keys // width}], sums[${s.rows}][${panels * s.vector
 ${T} peaks[${s.rows}] = {${", ".join([k.least("least_peak")] * s.rows)}}, scales[${s.rows}];
 #pragma unroll 1
 for (${I} block = 0; block < ${blocks}; block++) {
-    const int count = min((${I})${s.keys}, ${keys} - block * ${s.keys}), vectors = (count + ${width - 1}) / ${width};
+    const ${I} count = min((${I})${s.keys}, ${keys} - block * ${s.keys}), vectors = (count + ${width - 1}) / ${width};
     #pragma unroll 1
-    for (int panel = 0; panel * ${panel} < count; panel++) {
+    for (${I} panel = 0; panel * ${panel} < count; panel++) {
         ${V} ${", ".join(f"sum{n}_{vector} = ({V})(0)" for n, vector in tile)};
         #pragma unroll 2
-        for (int step = 0; step < ${p.channels}; step++) {
+        for (${I} step = 0; step < ${p.channels}; step++) {
             <%
                 step, first = Var("step", p.channels).expr, block * s.keys + Var("panel", s.keys // panel).expr * panel
                 indices = (p.right_index(batch, (), step, first + vector * width + k.lane(width)) for vector in range(s.vectors))
@@ -38,10 +38,10 @@ for (${I} block = 0; block < ${blocks}; block++) {
         % endfor
     }
     #pragma unroll 1
-    for (int n = 0; n < ${s.rows}; n++) {
+    for (${I} n = 0; n < ${s.rows}; n++) {
         const ${I} row = min(first_row + n, (${I})${p.rows - 1});
         ${V} best = (${V})(peaks[n]);
-        for (int vector = 0; vector < vectors; vector++) {
+        for (${I} vector = 0; vector < vectors; vector++) {
             <%
                 key = block * s.keys + Var("vector", s.keys // width).expr * width + k.lane(width)
                 score = k.score(batch, Var("row", p.rows).expr, key, "weights[n][vector]")
@@ -55,16 +55,16 @@ for (${I} block = 0; block < ${blocks}; block++) {
         scales[n] = exp(peaks[n] - base);
         peaks[n] = peak;
         ${V} total = totals[n] * scales[n];
-        for (int vector = 0; vector < vectors; vector++) {
+        for (${I} vector = 0; vector < vectors; vector++) {
             total += weights[n][vector] = ${k.function("exp", "weights[n][vector] - base", width)};
         }
         totals[n] = total;
     }
     #pragma unroll 1
-    for (int panel = 0; panel < ${panels}; panel++) {
+    for (${I} panel = 0; panel < ${panels}; panel++) {
         ${V} ${", ".join(f"sum{n}_{vector} = ({V})(0)" for n, vector in tile)};
         #pragma unroll 2
-        for (int step = 0; step < count; step++) {
+        for (${I} step = 0; step < count; step++) {
             <%
                 key, first = block * s.keys + Var("step", s.keys).expr, Var("panel", panels).expr * panel
                 indices = (v.right_index(batch, (), key, first + vector * width + k.lane(width)) for vector in range(s.vectors))
@@ -85,12 +85,12 @@ for (${I} row = first_row; row < min(first_row + ${s.rows}, (${I})${p.rows}); ro
     const ${V} lanes = totals[row - first_row];
     const ${T} sum = ${" + ".join(f"lanes.s{lane:x}" for lane in range(width))}, total = sum < ${k.least("least_total")} ? ${k.least("least_total")} : sum;
     % if whole:
-    for (int vector = 0; vector < ${whole}; vector++) {
+    for (${I} vector = 0; vector < ${whole}; vector++) {
         ${k.store(v.out_index(batch, row, Var("vector", whole).expr * width + k.lane(width)), "sums[row - first_row][vector] / total")}
     }
     % endif
     % if left_over:
-    for (int spare = 0; spare < ${left_over}; spare++) {
+    for (${I} spare = 0; spare < ${left_over}; spare++) {
         ${k.store(v.out_index(batch, row, Var("spare", left_over).expr + whole * width), f"(({T}*)&sums[row - first_row][{whole}])[spare] / total")}
     }
     % endif

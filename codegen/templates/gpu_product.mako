@@ -52,7 +52,7 @@
 __local ${T4} tiles[${s.local_elements // 4}];
 __local ${T}* elements = (__local ${T}*)tiles;
 ${common.group_indices(names, grid)}
-const int item = get_local_id(0);
+const ${I} item = get_local_id(0);
 ${T4} sums[${s.item_rows}][${s.item_columns // 4}];
 % for row in range(s.item_rows):
 ${" ".join(f"sums[{row}][{vector}] = ({T4})(0);" for vector in range(s.item_columns // 4))}
@@ -71,7 +71,7 @@ for (${I} round = 0; round < ${rounds}; round++) {
     }
     % endif
     #pragma unroll
-    for (int step = 0; step < ${s.depth // s.slices}; step++) {
+    for (${I} step = 0; step < ${s.depth // s.slices}; step++) {
         <% start = (Var("stage", 2).expr * s.depth + Var("step", s.depth // s.slices).expr * s.slices + own_slice) * (pitch // 4) %>
         % for vector in range(s.item_rows // 4):
         const ${T4} down${vector} = tiles[${start + own_row + vector * down}];
@@ -101,9 +101,9 @@ for (${I} round = 0; round < ${rounds}; round++) {
 barrier(CLK_LOCAL_MEM_FENCE);
 % endif
 #pragma unroll
-for (int row = 0; row < ${s.item_rows}; row++) {
+for (${I} row = 0; row < ${s.item_rows}; row++) {
     #pragma unroll
-    for (int vector = 0; vector < ${s.item_columns // 4}; vector++) {
+    for (${I} vector = 0; vector < ${s.item_columns // 4}; vector++) {
         % if s.slices > 1:
         tiles[${own_slice * vectors + row_in_tile * (s.columns // 4) + vector_in_tile}] = sums[row][vector];
         % else:
@@ -113,10 +113,10 @@ for (int row = 0; row < ${s.item_rows}; row++) {
 }
 % if s.slices > 1:
 barrier(CLK_LOCAL_MEM_FENCE);
-for (int place = item; place < ${vectors}; place += ${s.group_size}) {
+for (${I} place = item; place < ${vectors}; place += ${s.group_size}) {
     <% row_in_tile, vector_in_tile = unflatten(Var("place", vectors).expr, (s.rows, s.columns // 4)) %>
     ${T4} total = tiles[place];
-    for (int slice = 1; slice < ${s.slices}; slice++) total += tiles[slice * ${vectors} + place];
+    for (${I} slice = 1; slice < ${s.slices}; slice++) total += tiles[slice * ${vectors} + place];
     ${common.finish(p, batch, tile_row * s.rows + row_in_tile, tile_column * s.columns + vector_in_tile * 4, "total", 4)}
 }
 % endif

@@ -229,6 +229,27 @@
     % endif
 </%def>
 
+<%def name="add_atomically()">
+    static inline void ${name}(__global ${T}* p, ${T} x) {
+        % if dtype.kind == "f":
+        asm volatile("red.global.add.f${dtype.itemsize * 8} [%0], %1;" :: "l"(p), "${T[0]}"(x) : "memory");
+        % elif dtype.itemsize == 8:
+        asm volatile("red.global.add.u64 [%0], %1;" :: "l"(p), "l"(x) : "memory");
+        % else:
+        atomic_add(p, x);
+        % endif
+    }
+</%def>
+
+## OpenCL promises only 32-bit atomics. The carries add up rightly in any order.
+<%def name="add_in_halves()">
+    static inline void ${name}(__global ${T}* p, ${T} x) {
+        const uint low = (uint)x, carry = atomic_add((__global uint*)p, low) > ~low;
+        const uint high = (uint)((ulong)x >> 32) + carry;
+        if (high) atomic_add((__global uint*)p + 1, high);
+    }
+</%def>
+
 ## The value of the work-item whose number differs by the bits of `distance`, in NVIDIA's warps.
 <%def name="exchange()">
     static inline ${T} ${name}(${T} x, int distance) {

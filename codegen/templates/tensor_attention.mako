@@ -7,7 +7,7 @@
 <%namespace name="tc" file="tensor_cores.mako"/>
 <%namespace name="common" file="tiles.mako"/>
 <%
-    k.write = context.write
+    k.write, I = context.write, k.emitter.index_type
     names, size = ("batch", "tile_row", "tile_column"), 32 * s.warps
     batch, tile_row, tile_column = (Var(name, n).expr for name, n in zip(names, grid))
     (queries, keys, values), blocks = tiles, -(-p.columns // s.keys)
@@ -40,8 +40,8 @@ float ${", ".join(f"peak{down}_{half} = {least_peak}, total{down}_{half} = 0" fo
 ${tc.fill(queries, ZERO, batch, tile_row * queries.outers, ZERO, size)}
 ${fill(ZERO, ZERO)}
 #pragma unroll 1
-for (int block = 0; block < ${blocks}; block++) {
-    const int stage = block & 1, next = block + 1, vacant = next & 1;
+for (${I} block = 0; block < ${blocks}; block++) {
+    const ${I} stage = block & 1, next = block + 1, vacant = next & 1;
     ${tc.wait(0)}
     if (next < ${blocks}) {
         ${fill(Var("vacant", 2).expr, Var("next", blocks).expr)}
@@ -61,7 +61,7 @@ for (int block = 0; block < ${blocks}; block++) {
     {
         float best = ${peak};
         #pragma unroll
-        for (int across = 0; across < ${s.keys // 8}; across++) {
+        for (${I} across = 0; across < ${s.keys // 8}; across++) {
             <%
                 key = Var("block", blocks).expr * s.keys + Var("across", s.keys // 8).expr * 8 + lane % 4 * 2 + k.lane(2)
                 score = k.score(batch, first_row + 16 * down + 8 * half, key, f"(float2)({pair[0]}, {pair[1]})")
@@ -74,13 +74,13 @@ for (int block = 0; block < ${blocks}; block++) {
         const float base = best == -INFINITY ? 0 : best, scale = native_exp(${peak} - base);
         ${peak} = best, ${total} *= scale;
         #pragma unroll
-        for (int across = 0; across < ${s.keys // 8}; across++) {
+        for (${I} across = 0; across < ${s.keys // 8}; across++) {
             % for name in pair:
             ${total} += ${name} = native_exp(${name} - base);
             % endfor
         }
         #pragma unroll
-        for (int across = 0; across < ${s.columns // 8}; across++) sums[${down}][across][${2 * half}] *= scale, sums[${down}][across][${2 * half + 1}] *= scale;
+        for (${I} across = 0; across < ${s.columns // 8}; across++) sums[${down}][across][${2 * half}] *= scale, sums[${down}][across][${2 * half + 1}] *= scale;
     }
     % endfor
     % for step in range(0, s.keys, cores.steps):
@@ -108,7 +108,7 @@ ${total} += ${exchange}(${total}, 1);
 ${total} += ${exchange}(${total}, 2);
 ${total} = 1 / (${total} < ${least_total} ? ${least_total} : ${total});
 #pragma unroll
-for (int across = 0; across < ${s.columns // 8}; across++) {
+for (${I} across = 0; across < ${s.columns // 8}; across++) {
     const float2 mean = (float2)(sums[${down}][across][${2 * half}], sums[${down}][across][${2 * half + 1}]) * ${total};
     is_finite &= isfinite(mean.s0 + mean.s1);
     ${common.finish(v, batch, first_row + 16 * down + 8 * half, first_column + Var("across", s.columns // 8).expr * 8, "mean", 2)}
@@ -117,7 +117,7 @@ for (int across = 0; across < ${s.columns // 8}; across++) {
 % if cores.splits:
 ## An infinity splits into NaN, so a work-item that got one computes its results again.
 #pragma unroll 1
-for (int place = 0; place < ${len(halves) * s.columns // 8} && !is_finite; place++) {
+for (${I} place = 0; place < ${len(halves) * s.columns // 8} && !is_finite; place++) {
     <%
         place, key = Var("place", len(halves) * s.columns // 8).expr, Var("key", p.columns).expr
         row, column = first_row + place // (s.columns // 8) * 8, first_column + place % (s.columns // 8) * 8
@@ -125,7 +125,7 @@ for (int place = 0; place < ${len(halves) * s.columns // 8} && !is_finite; place
     float peak = ${least_peak}, total = 0;
     float2 sum = 0;
     #pragma unroll 1
-    for (int key = 0; key < ${p.columns}; key++) {
+    for (${I} key = 0; key < ${p.columns}; key++) {
         ${common.plain_sum("product", queries.matrix, keys.matrix, batch, row, key)}
         <% score, value = k.score(batch, row, key, "product"), values.matrix.load(batch, column, key, False, 2) %>
         const float best = fmax(peak, ${score}), base = best == -INFINITY ? 0 : best;

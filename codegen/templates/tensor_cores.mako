@@ -9,9 +9,9 @@
 %>
 
 <%def name="local_memory(nbytes)">
-    __local uint words[${nbytes // 4}] __attribute__((aligned(128)));
+    __local uint words[${nbytes // 4}] __attribute__((aligned(1024)));
     const uint shared = (uint)(ulong)words;
-    const int item = get_local_id(0), lane = item % 32;
+    const ${k.emitter.index_type} item = get_local_id(0), lane = item % 32;
 </%def>
 
 ## Start copying a tile to the byte `start` of local memory.
@@ -21,12 +21,14 @@
         copies = -(-math.prod(shape) // group_size)
     %>
     #pragma unroll ${min(copies, 16)}
-    for (int copy = 0; copy < ${copies}; copy++) {
+    for (${k.emitter.index_type} copy = 0; copy < ${copies}; copy++) {
         <%
             number = Var("item", group_size).expr + Var("copy", copies).expr * group_size
             line, place = unflatten(number, shape)
             outer, step = (line, place * tile.width) if tile.along_steps else (place * tile.width, line)
             where, position = start + line * tile.pitch + place * (tile.width * size), (batch, first_outer + outer, first_step + step)
+            if tile.is_swizzled:
+                where = f"{start + line * tile.pitch} + (({place}) ^ ({line % 8})) * 16"
         %>
         % if number.high >= math.prod(shape):
         if (${number} >= ${math.prod(shape)}) break;

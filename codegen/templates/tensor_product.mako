@@ -6,7 +6,7 @@
 <%namespace name="tc" file="tensor_cores.mako"/>
 <%namespace name="common" file="tiles.mako"/>
 <%
-    k.write = context.write
+    k.write, I = context.write, k.emitter.index_type
     T, names = k.type(), ("batch", "tile_row", "tile_column")
     batch, tile_row, tile_column = (Var(name, n).expr for name, n in zip(names, grid))
     firsts, starts = (tile_row * s.rows, tile_column * s.columns), (0, tiles[0].nbytes)
@@ -33,16 +33,16 @@ ${tc.local_memory(max(min(stages, rounds) * stage_bytes, s.sums_bytes))}
 ${common.group_indices(names, grid)}
 ${T} sums[${counts[0]}][${2 * counts[1]}][4] = {0};
 #pragma unroll 1
-for (int early = 0; early < ${stages - 1}; early++) {
+for (${I} early = 0; early < ${stages - 1}; early++) {
     ${fill(*[Var("early", stages - 1).expr] * 2)}
     ${tc.commit()}
 }
 #pragma unroll 1
-for (int round = 0, stage = 0; round < ${rounds}; round++, stage = stage == ${stages - 1} ? 0 : stage + 1) {
+for (${I} round = 0, stage = 0; round < ${rounds}; round++, stage = stage == ${stages - 1} ? 0 : stage + 1) {
     ${tc.wait(stages - 2)}
     ${read(0)}
     % if rounds >= stages:
-    const int later = round + ${stages - 1}, vacant = stage ? stage - 1 : ${stages - 1};
+    const ${I} later = round + ${stages - 1}, vacant = stage ? stage - 1 : ${stages - 1};
     if (later < ${rounds}) {
         ${fill(Var("vacant", stages).expr, Var("later", rounds).expr)}
     }
@@ -82,14 +82,14 @@ barrier(CLK_LOCAL_MEM_FENCE);
 % if cores.splits:
 ## An infinity splits into NaN, so whatever is not finite is summed again.
 #pragma unroll 1
-for (int place = item; place < ${vectors}; place += ${s.group_size}) {
+for (${I} place = item; place < ${vectors}; place += ${s.group_size}) {
     __local float4* parts = (__local float4*)words + (${row * (pitch // 4) + vector});
     if (all(isfinite(${" + ".join(f"parts[{n * s.rows * pitch // 4}]" for n in range(s.slices))}))) continue;
     % for n in range(1, s.slices):
     parts[${n * s.rows * pitch // 4}] = 0;
     % endfor
     #pragma unroll 1
-    for (int spare = 0; spare < 4; spare++) {
+    for (${I} spare = 0; spare < 4; spare++) {
         ${common.plain_sum("again", tiles[0].matrix, tiles[1].matrix, batch, firsts[0] + row, firsts[1] + vector * 4 + Var("spare", 4).expr)}
         ((__local float*)parts)[spare] = again;
     }
@@ -97,8 +97,8 @@ for (int place = item; place < ${vectors}; place += ${s.group_size}) {
 barrier(CLK_LOCAL_MEM_FENCE);
 % endif
 #pragma unroll ${min(4, max(1, vectors // s.group_size))}
-for (int turn = 0; turn < ${-(-vectors // s.group_size)}; turn++) {
-    const int place = item + turn * ${s.group_size};
+for (${I} turn = 0; turn < ${-(-vectors // s.group_size)}; turn++) {
+    const ${I} place = item + turn * ${s.group_size};
     if (place >= ${vectors}) break;
     const ${T}4 total = ${" + ".join(f"((__local {T}4*)words)[{(row + n * s.rows) * (pitch // 4) + vector}]" for n in range(s.slices))};
     ${common.finish(p, batch, firsts[0] + row, firsts[1] + vector * 4, "total", 4)}

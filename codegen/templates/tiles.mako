@@ -29,7 +29,7 @@
 <%def name="plain_sum(name, left, right, batch, row, column)">
     float ${name} = 0;
     #pragma unroll 1
-    for (int step = 0; step < ${left.product.steps}; step++) {
+    for (${k.emitter.index_type} step = 0; step < ${left.product.steps}; step++) {
         <%
             step = Var("step", left.product.steps).expr
             factors = left.load(batch, row, step), right.load(batch, column, step)

@@ -97,4 +97,9 @@ def test_a_bias_in_a_blocked_layout_stays_in_the_kernel():
     "sizes", [((40,), 500, 333, 64, 64), ((2,), 100, 128, 128, 200), ((), 50, 77, 19, 21)]
 )
 def test_on_tensor_cores(dtype, precision, sizes):
-    check_fused(causal, operands(*sizes, dtype), "native", precision=precision)
+    args, compiled = [x / 2 for x in operands(*sizes, dtype)], fusecl.compile(scaled, precision=precision)
+    assert "mma.sync" in compiled.lower(*args).kernels[-1].source
+    exact = scaled(*(x.astype(np.float64) for x in args))
+    # TF32 and float16 both keep 11 bits.
+    limit = 2**-10 if (dtype, precision) != ("f4", "highest") else 2**-20
+    assert np.linalg.norm(compiled(*args) - exact) <= limit * np.linalg.norm(exact)

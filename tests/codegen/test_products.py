@@ -109,3 +109,20 @@ def test_infinities_nan_and_the_largest_floats_multiply_as_in_numpy(device):
     with np.errstate(all="ignore"):
         expected = (a[:, :, None] * b).sum(axis=1)
     assert_same(fusecl.compile(np.matmul, device=device_like(device))(a, b), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("function", "dtypes", "shapes"),
+    [
+        (np.matmul, "f4 f4", [(2500, 1100), (1100, 2004)]),
+        (np.matmul, "f2 f2", [(2500, 2056), (2056, 2001)]),
+        (linear, "u1 i1", [(3000, 528), (1000, 528)]),
+        (conv(padding=1), "f2 f2", [(9, 48, 50, 51), (56, 48, 3, 3)]),
+    ],
+)
+def test_large_products_are_exact(function, dtypes, shapes):
+    """On Hopper these take `wgmma`."""
+    args = [sample(dtype, *shape) for dtype, shape in zip(dtypes.split(), shapes, strict=True)]
+    expected = function(*(x.astype(np.float64) for x in args))
+    np.testing.assert_array_equal(fusecl.compile(function, precision="tf32")(*args), expected)

@@ -69,7 +69,8 @@ def _ignoring_nan(extreme: np.ufunc) -> Callable[[Array, Array], Array]:
 
 def _larger_and_gap(a: Array, b: Array) -> tuple[Array, Array]:
     """Both take the same side of a tie, which keeps derivatives right. Equal infinities have no gap."""
-    larger, smaller = np.where(a < b, b, a), np.where(a < b, a, b)
+    larger: Array = np.where(a < b, b, a)
+    smaller: Array = np.where(a < b, a, b)
     return larger, np.where(np.isinf(a) & (a == b), 0, smaller - larger)
 
 

@@ -7,12 +7,14 @@ from interpreted import run
 
 from fusecl import nn
 
-torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.heavy
 seeds = pytest.mark.parametrize("seed", range(30))
 ranks = pytest.mark.parametrize("rank", [1, 2, 3])
 
 
 def agree(name, *arrays, **options):
+    import torch
+
     expected = getattr(torch.nn.functional, name)(*map(torch.tensor, arrays), **options)
     expected = tuple(x.numpy() for x in expected) if isinstance(expected, tuple) else expected.numpy()
 
@@ -148,6 +150,8 @@ def test_batch_norm(training):
     rng = np.random.default_rng(0)
     x, (mean, variance, weight, bias) = rng.normal(size=(3, 4, 5)), rng.uniform(0.5, 2, (4, 4))
     running = torch.tensor(mean), torch.tensor(variance)
+    import torch
+
     torch.nn.functional.batch_norm(torch.tensor(x), *running, training=training, momentum=0.3)
     nn.batch_norm(x, mean, variance, training=training, momentum=0.3)
     assert_same((mean, variance), tuple(values.numpy() for values in running))
@@ -168,6 +172,8 @@ def test_quantize_then_dequantize():
     rng = np.random.default_rng(0)
     x, scale = rng.normal(size=(50, 4)).astype(np.float32), rng.uniform(0.005, 0.1, 4).astype(np.float32)
     zero_point = rng.integers(-20, 20, 4, np.int32)
+    import torch
+
     expected = torch.fake_quantize_per_channel_affine(
         *map(torch.tensor, (x, scale, zero_point)), 1, -128, 127
     )

@@ -284,8 +284,8 @@ def test_vmap_and_grad_commute(name):
         assert_close(actual, expected)
 
 
-# `result` nodes are handled with their loop or branch, and the other two are made only by passes.
-NEED_NO_RULE = {"result", "fused", "pairs"}
+# `result` nodes are handled with their loop or branch, and the others are made only by passes.
+NEED_NO_RULE = {"result", "attend", "fused", "pairs"}
 
 
 def test_every_primitive_has_a_derivative_or_is_declared_to_have_none():

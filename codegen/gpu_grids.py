@@ -1,122 +1,73 @@
-"""How a kernel's loops are spread over work-items: a few large chunks on a CPU, or one place each on a GPU."""
+"""On a GPU, a work-item takes one place, or a team takes one row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fusecl.codegen import terms
 from fusecl.codegen.emitter import Emitter
 from fusecl.codegen.folds import Folder
-from fusecl.codegen.loops import Loop, Share, named, places_of, units, walk
+from fusecl.codegen.grid import Grid
+from fusecl.codegen.loops import Loop, named, places_of, units
 from fusecl.codegen.scopes import Step
 from fusecl.codegen.survey import Survey
 from fusecl.codegen.teams import Team, gpu_width
 from fusecl.ir.index import unflatten
 
-_LEAST_WORK = 1 << 16
-"""Operations that are worth waking another core for."""
-_CHUNKS_PER_CORE = 16
 _GROUP = 256
 _SHORTEST_SHARED_ROW = 16
 _PASSES_PER_MEMBER = 4
 _BYTES_IN_FLIGHT = 16
-_WINDOWS_AT_ONCE = 4
-_LONG_VECTOR = 32
 
 
-class Grid:
-    """`parallel` loops may be split between work-items. All of the `owned` ones go to one work-item or team."""
-
-    global_size: int
-    local_size: int = 1
-
-    def __init__(self, emitter: Emitter, survey: Survey, parallel: list[Loop], owned: list[Loop]) -> None:
-        self.emitter, self.survey, self.parallel, self.owned = emitter, survey, parallel, owned
-        emitter.fold = Folder(emitter)
-
-    def items(self) -> Iterator[Step]:
-        raise NotImplementedError
-
-    def sweep(self, item: Step) -> Iterator[Step]:
-        return walk(self.emitter, item, self.owned)
-
-    def _change(self, loop: Loop, **changes: int) -> Loop:
-        changed = loop.replace(**changes)
-        self.parallel = [changed if other is loop else other for other in self.parallel]
-        self.owned = [changed if other is loop else other for other in self.owned]
-        return changed
-
-
-def grid_for(
+def gpu_grid(
     emitter: Emitter,
     survey: Survey,
     parallel: list[Loop],
     owned: list[Loop],
-    lanes: Sequence[Loop] | None = None,
+    lanes: Loop | None,
+    is_ordered: bool,
 ) -> Grid:
-    """With `lanes`, only those loops may become vectors, and the owned ones run in order."""
-    chosen = survey.vectorised([*parallel, *owned] if lanes is None else lanes)
-    if emitter.target.is_cpu:
-        return _CpuGrid(emitter, survey, parallel, owned, chosen)
     outer = {variable for loop in parallel for variable in loop.variables}
     row = max([units(owned), *(fold.count for fold in survey.folds if fold.variables <= outer)])
-    is_along_rows = chosen not in parallel or units(parallel) * 8 < min(row, emitter.target.busy_items)
-    if lanes is None and is_along_rows and row >= _SHORTEST_SHARED_ROW:
+    is_along_rows = lanes not in parallel or units(parallel) * 8 < min(row, emitter.target.busy_items)
+    if is_along_rows and row >= _SHORTEST_SHARED_ROW and not is_ordered:
         return _TeamGrid(emitter, survey, parallel, owned, row)
-    return _GpuGrid(emitter, survey, parallel, owned, chosen)
+    if lanes and not owned and (across := survey.transposed(parallel, lanes)):
+        return _TileGrid(emitter, survey, parallel, lanes, across)
+    return _PlaceGrid(emitter, survey, parallel, owned, lanes)
 
 
-def _slides(survey: Survey, loop: Loop) -> bool:
-    """Whether the windows of neighbouring places along `loop` share whole rows."""
-    return any(
-        isinstance(term, terms.Load)
-        and term.offset.stride(loop.variable) == term.offset.stride(fold.own[0]) != 0
-        for fold in survey.folds
-        if fold.is_short and fold.own
-        for term in fold.inside
-    )
+class _TileGrid(Grid):
+    """For a transposition: a work-group's tile covers whole sectors of what it reads and writes."""
 
-
-class _CpuGrid(Grid):
     def __init__(
-        self, emitter: Emitter, survey: Survey, parallel: list[Loop], owned: list[Loop], lanes: Loop | None
+        self, emitter: Emitter, survey: Survey, parallel: list[Loop], lanes: Loop, across: Loop
     ) -> None:
-        super().__init__(emitter, survey, parallel, owned)
-        if lanes:
-            is_large = survey.work > _LEAST_WORK
-            # OpenCL's widest vector of bytes fills only half of an AVX register.
-            is_long = (
-                "clang" in emitter.target.features
-                and lanes.extent >= 128
-                and survey.only_compares_bytes(lanes)
-            )
-            lanes = self._change(lanes, width=_LONG_VECTOR if is_long else survey.width(lanes))
-            sliding = [loop for loop in self.parallel if loop is not lanes and _slides(survey, loop)]
-            columns = [
-                fold for fold in survey.folds if lanes.variable in fold.variables and not fold.is_short
-            ]
-            if is_large and sliding and not owned:
-                self._change(sliding[0], unroll=min(_WINDOWS_AT_ONCE, sliding[0].extent))
-            elif is_large and columns and len(survey.terms) < 16 and lanes.trips >= 4:
-                self._change(lanes, unroll=4 if all(len(fold.inside) < 4 for fold in columns) else 2)
-        wanted = min(survey.work // _LEAST_WORK, emitter.target.compute_units * _CHUNKS_PER_CORE)
-        self._sizes: list[int] = []
-        for loop in self.parallel:
-            self._sizes.append(max(1, loop.trips // max(wanted, 1)))
-            wanted = -(-wanted // loop.trips)
-        self._counts = [-(-loop.trips // size) for loop, size in zip(self.parallel, self._sizes, strict=True)]
-        self.global_size = math.prod(self._counts)
+        super().__init__(emitter, survey, [loop for loop in parallel if loop not in (lanes, across)], [])
+        self.local_size = min(_GROUP, emitter.target.max_work_group)
+        self._loops = across, lanes.replace(width=gpu_width(survey, lanes))
+        self._near = min(self.local_size, 4 if self._loops[1].width > 2 else 8)
+        down = min(32, self.local_size // self._near, 1 << (across.extent - 1).bit_length())
+        self._tile = down, self.local_size // down
+        self._counts = [-(-loop.trips // n) for loop, n in zip(self._loops, self._tile, strict=True)]
+        self.global_size = units(self.parallel) * math.prod(self._counts) * self.local_size
 
     def items(self) -> Iterator[Step]:
-        emitter = self.emitter
-        item = emitter.variable(emitter.root, "get_global_id(0)", self.global_size)
-        chunks = [named(emitter, chunk) for chunk in unflatten(item, self._counts)]
-        shares: dict[Loop, Share] = dict(
-            zip(self.parallel, zip(chunks, self._sizes, strict=True), strict=True)
-        )
-        return walk(emitter, Step(emitter.root, [{}]), self.parallel, shares)
+        emitter, root, (down, along) = self.emitter, self.emitter.root, self._tile
+        group = emitter.variable(root, "get_group_id(0)", self.global_size // self.local_size)
+        local = emitter.variable(root, "get_local_id(0)", self.local_size)
+        outer, *corner = (named(emitter, x) for x in unflatten(group, (units(self.parallel), *self._counts)))
+        far, row, near = unflatten(local, (along // self._near, down, self._near))
+        (place,) = places_of(emitter, self.parallel, outer)
+        trips = corner[0] * down + row, corner[1] * along + far * self._near + near
+        for loop, trip in zip(self._loops, trips, strict=True):
+            if trip.high >= loop.trips:
+                root.lines.append(f"if ({trip} >= {emitter.memory.number(loop.trips)}) return;")
+            place |= places_of(emitter, [loop], emitter.variable(root, str(trip), loop.trips))[0]
+        yield Step(root, [place])
 
 
-class _GpuGrid(Grid):
+class _PlaceGrid(Grid):
     def __init__(
         self, emitter: Emitter, survey: Survey, parallel: list[Loop], owned: list[Loop], lanes: Loop | None
     ) -> None:

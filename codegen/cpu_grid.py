@@ -1,0 +1,72 @@
+"""On a CPU, each work-item takes a large chunk of the loops."""
+
+import math
+from collections.abc import Iterator
+
+from fusecl.codegen import terms
+from fusecl.codegen.emitter import Emitter
+from fusecl.codegen.grid import Grid
+from fusecl.codegen.loops import Loop, Share, named, walk
+from fusecl.codegen.scopes import Step
+from fusecl.codegen.survey import Survey
+from fusecl.ir.index import unflatten
+
+_LEAST_WORK = 1 << 16
+"""Operations that are worth waking another core for."""
+_CHUNKS_PER_CORE = 16
+_WINDOWS_AT_ONCE = 4
+_LONG_VECTOR = 32
+
+
+def _slides(survey: Survey, loop: Loop) -> bool:
+    """Whether the windows of neighbouring places along `loop` share whole rows."""
+    return any(
+        isinstance(term, terms.Load)
+        and term.offset.stride(loop.variable) == term.offset.stride(fold.own[0]) != 0
+        for fold in survey.folds
+        if fold.is_short and fold.own
+        for term in fold.inside
+    )
+
+
+class CpuGrid(Grid):
+    def __init__(
+        self, emitter: Emitter, survey: Survey, parallel: list[Loop], owned: list[Loop], lanes: Loop | None
+    ) -> None:
+        super().__init__(emitter, survey, parallel, owned)
+        if lanes:
+            is_large = survey.work > _LEAST_WORK
+            # OpenCL's widest vector of bytes fills only half of an AVX register.
+            is_long = (
+                "clang" in emitter.target.features
+                and lanes.extent >= 128
+                and survey.only_compares_bytes(lanes)
+            )
+            lanes = self._change(lanes, width=_LONG_VECTOR if is_long else survey.width(lanes))
+            sliding = [loop for loop in self.parallel if loop is not lanes and _slides(survey, loop)]
+            columns = [
+                fold for fold in survey.folds if lanes.variable in fold.variables and not fold.is_short
+            ]
+            if is_large and sliding and not owned:
+                self._change(sliding[0], unroll=min(_WINDOWS_AT_ONCE, sliding[0].extent))
+            elif is_large and columns and len(survey.terms) < 16 and lanes.trips >= 4:
+                self._change(lanes, unroll=4 if all(len(fold.inside) < 4 for fold in columns) else 2)
+            elif not owned and (across := survey.transposed(self.parallel, lanes)):
+                # A vector's lanes then each follow a row, and use all of the cache lines that they load.
+                self.parallel = [*(loop for loop in self.parallel if loop is not across), across]
+        wanted = min(survey.work // _LEAST_WORK, emitter.target.compute_units * _CHUNKS_PER_CORE)
+        self._sizes: list[int] = []
+        for loop in self.parallel:
+            self._sizes.append(max(1, loop.trips // max(wanted, 1)))
+            wanted = -(-wanted // loop.trips)
+        self._counts = [-(-loop.trips // size) for loop, size in zip(self.parallel, self._sizes, strict=True)]
+        self.global_size = math.prod(self._counts)
+
+    def items(self) -> Iterator[Step]:
+        emitter = self.emitter
+        item = emitter.variable(emitter.root, "get_global_id(0)", self.global_size)
+        chunks = [named(emitter, chunk) for chunk in unflatten(item, self._counts)]
+        shares: dict[Loop, Share] = dict(
+            zip(self.parallel, zip(chunks, self._sizes, strict=True), strict=True)
+        )
+        return walk(emitter, Step(emitter.root, [{}]), self.parallel, shares)
