@@ -29,7 +29,7 @@ class Product:
     """
 
     def __init__(self, node: Node, merges_batches: bool = True) -> None:
-        self.node, (self.left, self.right) = node, node.inputs
+        self.node, (self.left, self.right) = node, node.inputs[:2]
         self.window: Window | None = node.attrs.get("window")
         self.is_depthwise = is_depthwise(node)
         self.in_words = is_byte(self.left.dtype) and not self.is_depthwise

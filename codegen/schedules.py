@@ -10,6 +10,7 @@ from fusecl.codegen.kernel import Fused, Kernel
 from fusecl.codegen.products import Product
 from fusecl.codegen.tensor_products import tensor_schedules
 from fusecl.codegen.warpgroup_products import warpgroup_schedules
+from fusecl.codegen.winograd_products import winograd_schedules
 from fusecl.ir.graph import Node
 
 
@@ -30,6 +31,8 @@ def schedules(fused: Fused) -> Iterator[Schedule]:
     product, target = Product(fused.anchor), fused.dialect.target
     if fused.roots[0].op == "attend":
         yield from attention_schedules(fused)
+    elif fused.anchor.inputs[2:]:
+        yield from winograd_schedules(fused.anchor, target)
     elif target.is_cpu:
         yield from cpu_schedules(product, target)
     elif not product.is_depthwise:

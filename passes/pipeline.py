@@ -22,12 +22,13 @@ from fusecl.passes.prune import prune
 from fusecl.passes.simplify import simplify
 from fusecl.passes.split_complex import split_complex
 from fusecl.passes.split_reductions import split_reductions
+from fusecl.passes.winograd import winograd
 
 Pass = Callable[[Graph], Graph]
 
 OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
-    *("find_attention", "assign_layouts", "fold_reorders", "fuse"),
+    *("find_attention", "assign_layouts", "fold_reorders", "winograd", "fuse"),
 )
 
 
@@ -50,6 +51,7 @@ def run_passes(
         ("assign_layouts", partial(assign_layouts, preferences=preferences)),
         ("insert_reorders", partial(insert_reorders, preferences=preferences)),
         ("fold_reorders", partial(fold_reorders, preferences=preferences)),
+        ("winograd", partial(winograd, target=target)),
         ("fuse", partial(fuse, target=target, enabled="fuse" not in disabled)),
     ]
     disabled = {*disabled, *["find_attention"] * ("fuse" in disabled)}

@@ -61,7 +61,7 @@ def _attend(scores: Value, values: Value, *, least_peak: float, least_total: flo
     return (weights / np.maximum(weights.sum(-1, keepdims=True), least_total) @ values).astype(values.dtype)
 
 
-def _conv_type(x: Node, w: Node, *, window: Window, groups: int) -> Type:
+def _conv_type(x: Node, w: Node, *_: Node, window: Window, groups: int) -> Type:
     require(x.ndim == w.ndim > 2 and w.shape[2:] == window.size, "the window is the filter's shape")
     if x.shape[1] != w.shape[1] * groups or w.shape[0] % groups:
         raise ShapeError(
@@ -72,8 +72,11 @@ def _conv_type(x: Node, w: Node, *, window: Window, groups: int) -> Type:
 
 
 @primitive("conv", Kind.REDUCTION, _conv_type)
-def _conv(x: Value, w: Value, *, window: Window, groups: int) -> Value:
-    """Cross-correlate `(batch, channel, *spatial)` with `(out, channel / groups, *taps)`, zero padded."""
+def _conv(x: Value, w: Value, *_: Value, window: Window, groups: int) -> Value:
+    """Cross-correlate `(batch, channel, *spatial)` with `(out, channel / groups, *taps)`, zero padded.
+
+    A third operand is the same filters after Winograd's transform.
+    """
     positions = window.positions(x.shape[2:])
     patches = np.moveaxis(window.slide(x, 0), range(2, x.ndim), range(-len(positions), 0))
     depth, places = int(np.prod(w.shape[1:])), int(np.prod(positions))

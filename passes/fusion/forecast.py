@@ -10,6 +10,8 @@ _LONGEST_EPILOGUE = 40
 _TINY = 64
 _CHEAP_OPERATIONS = 3
 _CHEAP_LOADS = 2
+_LIGHT_OPERATIONS = 8
+_BEYOND_CACHES = 4 * 2**20
 _FAST = {
     *("add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "select", "cast"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "signbit"),
@@ -53,12 +55,14 @@ class Forecast:
     """The anchors and their epilogues, but for the last nodes."""
     cheap: set[Node]
     """Nodes that are better computed twice than stored."""
+    light: set[Node]
+    """Short formulas on one large array, such as a stencil's step. Memory is slower than a few of those."""
 
 
 def forecast(graph: Graph, fuses: bool) -> Forecast:
     users, outputs = graph.users(), set(graph.outputs.values())
     position = {node: number for number, node in enumerate(graph.nodes)}
-    result = Forecast({}, set(), set())
+    result = Forecast({}, set(), set(), _light(graph, users))
     taken: set[Node] = set()
     # From the end, so that a sum of two convolutions goes to the later one, when the earlier is there to add.
     for node in reversed(graph.nodes):
@@ -87,6 +91,26 @@ def forecast(graph: Graph, fuses: bool) -> Forecast:
             count, read = _CHEAP_OPERATIONS + 1, frozenset()
         operations[node], loads[node] = count, read
     return result
+
+
+def _light(graph: Graph, users: dict[Node, list[Node]]) -> set[Node]:
+    formulas: dict[Node, tuple[int, frozenset[Node]]] = {}
+    for node in graph.nodes:
+        if kind_of(node) is Kind.ELEMENTWISE or node.op == "view":
+            # What has several users starts a formula of its own.
+            parts = [
+                formulas[x] if x in formulas and len(users[x]) == 1 else (0, frozenset([x]))
+                for x in set(node.inputs)
+                if x.size > 1
+            ]
+            own = 0 if is_free(node) else 1 if is_fast(node) else _LIGHT_OPERATIONS + 1
+            arrays = frozenset().union(*(read for _, read in parts))
+            formulas[node] = own + sum(count for count, _ in parts), frozenset(list(arrays)[:2])
+    return {
+        node
+        for node, (count, arrays) in formulas.items()
+        if count <= _LIGHT_OPERATIONS and len(arrays) == 1 and node.nbytes >= _BEYOND_CACHES
+    }
 
 
 def _epilogue(

@@ -15,6 +15,7 @@ _MOST_REDUCTIONS = 6
 _MOST_OPERANDS = 48
 _MOST_OUTPUTS = 8
 _MOST_INDICES = 9
+_MOST_RECOMPUTED = 7
 _SMALL = 16384
 """Elements that one core, or one work-group, gets through in about the time of a launch."""
 
@@ -99,6 +100,10 @@ class Partition:
         if node in self.forecast.cheap and len(uses) <= _MOST_INDICES:
             return None
         groups = {group for group, _ in uses}
+        if node in self.forecast.light and 1 < len(uses) <= _MOST_RECOMPUTED and len(groups) == 1:
+            (only,) = groups
+            if only.takes_reductions and not only.reductions and only.size <= node.size:
+                return None
         if len(uses) > 1:
             return "several kernels use it" if len(groups) > 1 else "its kernel reads it at several places"
         ((group, index),) = uses

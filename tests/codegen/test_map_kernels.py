@@ -97,3 +97,15 @@ def test_a_small_update_costs_the_update():
     x = fusecl.to_device(np.zeros((1000, 1000), np.float32))
     (kernel,) = fusecl.compile(poke).lower(x).kernels
     assert kernel.global_size[0] <= 256 and fusecl.compile(poke).lower(x).planned_bytes == 4_000_000
+
+
+@pytest.mark.parametrize("device", ["native", "gpu"])
+def test_steps_of_a_large_stencil_share_kernels(device):
+    def smooth(u):
+        for _ in range(4):
+            u = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) * 0.3
+        return u
+
+    u, compiled = floats(1101, 1100), fusecl.compile(smooth, device=device_like(device))
+    assert len(compiled.lower(u).kernels) == 2
+    np.testing.assert_array_equal(compiled(u), smooth(u))

@@ -1,0 +1,43 @@
+"""3×3 convolutions with constant filters take fewer products on a CPU, and mean the same."""
+
+import numpy as np
+import pytest
+from harness import assert_same
+from targets import device_like
+
+import fusecl
+from fusecl import nn
+
+
+def convolutions(filters, padding, device):
+    def layer(x):
+        return nn.conv2d(x, filters, padding=padding)
+
+    fast, direct = (fusecl.compile(layer, device=device_like(device), disable=x) for x in ([], ["winograd"]))
+    return fast, direct
+
+
+@pytest.mark.parametrize(
+    ("device", "shape", "outputs", "padding"),
+    [
+        ("avx2", (2, 40, 13, 10), 48, 1),
+        ("avx512", (1, 256, 7, 7), 128, 1),
+        ("sse", (1, 36, 11, 12), 40, ((0, 2), (0, 0))),
+    ],
+)
+def test_the_error_is_at_most_twice_that_of_the_direct_sum(device, shape, outputs, padding):
+    random = np.random.default_rng(0)
+    x, filters = (random.normal(size=s).astype(np.float32) for s in (shape, (outputs, shape[1], 3, 3)))
+    fast, direct = convolutions(filters, padding, device)
+    assert "point" in "".join(kernel.source for kernel in fast.lower(x).kernels)
+    exact = nn.conv2d(x.astype(np.float64), filters, padding=padding)
+    assert np.abs(fast(x) - exact).max() <= 2 * np.abs(direct(x) - exact).max() <= 1e-5 * np.abs(exact).max()
+
+
+def test_huge_values_infinities_and_nan_reach_only_their_own_windows():
+    random = np.random.default_rng(0)
+    x, filters = (random.uniform(0.5, 1, s).astype(np.float32) for s in ((1, 32, 15, 15), (32, 32, 3, 3)))
+    x[0, 0, 0, 0], x[0, 5, 4, 9], x[0, 9, 14, 14], x[0, 3, 9, 3] = np.inf, np.nan, -np.inf, 1e30
+    fast, _ = convolutions(filters, 1, "avx2")
+    with np.errstate(all="ignore"):
+        assert_same(fast(x), nn.conv2d(x, filters, padding=1))
