@@ -27,6 +27,10 @@ class ArgumentError(Error, ValueError):
     """An argument or option with a value that makes no sense."""
 
 
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix that the operation cannot take."""
+
+
 class LayoutError(Error, ValueError):
     """An unknown or inconsistent storage layout."""
 

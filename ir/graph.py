@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusecl.ir.errors import Error
 from fusecl.ir.layout import BlockingDesc, plain
 from fusecl.ir.region import Shape
 
@@ -25,6 +26,13 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
+
+
+class Failure(NamedTuple):
+    """What a call raises if a check on its values fails."""
+
+    error: type[Error]
+    message: str
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -89,8 +97,8 @@ class Graph:
     outputs: Mapping[str, Node]
     writes: Mapping[str, int] = field(default_factory=dict)
     """Outputs that are the final value of an input, which the caller lends: name to input position."""
-    checks: Mapping[str, str] = field(default_factory=dict)
-    """Outputs that are a bool, true if a run-time index was out of range: name to error message."""
+    checks: Mapping[str, Failure] = field(default_factory=dict)
+    """Outputs that are a bool, true where NumPy would have raised, as for an index out of range."""
 
     @staticmethod
     def of(name: str, inputs: Sequence[Node], outputs: Mapping[str, Node]) -> Graph:

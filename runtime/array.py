@@ -7,43 +7,58 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import DTypeLike, NDArray
 
-from fusecl.ir.errors import ArgumentError, IndexingError
+from fusecl.ir.errors import ArgumentError
+from fusecl.ir.graph import Failure
 from fusecl.ir.layout import BlockingDesc, TensorDesc, pack
 from fusecl.runtime import transfers
-from fusecl.runtime.device import Device, connect
+from fusecl.runtime.device import Device, connect, fault
 from fusecl.runtime.pool import Lease
 
 
-class IndexCheck:
-    """A flag on the device that a kernel sets if an index was out of range."""
+class PendingCheck:
+    """A flag on the device that a kernel sets where NumPy would have raised."""
 
-    def __init__(self, device: Device, flag: Lease, message: str) -> None:
-        self._device, self._message = device, message
+    def __init__(self, device: Device, flag: Lease, failure: Failure) -> None:
+        self._device, self._failure = device, failure
         self.flag: Lease | None = flag
         self.has_failed = False
 
     def settle(self) -> None:
         if flag := self.flag:
-            self.has_failed = bool(transfers.download(connect(self._device), flag, TensorDesc(bool, ())))
+            self.has_failed = bool(_fetched(self._device, flag, TensorDesc(bool, ())))
             self.flag = None
 
     def raise_if_failed(self) -> None:
         self.settle()
         if self.has_failed:
-            raise IndexingError(self._message)
+            raise self._failure.error(self._failure.message)
+
+
+def _fetched(device: Device, lease: Lease, desc: TensorDesc) -> NDArray[Any]:
+    try:
+        return transfers.download(connect(device), lease, desc)
+    except cl.Error as error:
+        raise fault(device, error) from None
+
+
+def signature_of(device: Device, desc: TensorDesc) -> str:
+    """All that a trace depends on, as text, because a string keeps its hash and a call looks it up."""
+    return f"{id(device)} {desc!r}"
 
 
 class Array:
     """Made by `to_device`, and by compiled functions that are given one. Reading it waits for its value."""
 
-    __slots__ = ("__weakref__", "_checks", "_desc", "_device", "_lease")
+    __slots__ = ("__weakref__", "_checks", "_desc", "_device", "_lease", "_signature")
 
     def __init__(
-        self, device: Device, lease: Lease, desc: TensorDesc, checks: tuple[IndexCheck, ...] = ()
+        self, device: Device, lease: Lease, desc: TensorDesc, signature: str, checks: tuple[PendingCheck, ...]
     ) -> None:
-        self._device, self._lease, self._desc, self._checks = device, lease, desc, checks
+        self._device, self._lease, self._desc = device, lease, desc
+        self._signature, self._checks = signature, checks
 
     @property
     def device(self) -> Device:
@@ -70,7 +85,11 @@ class Array:
         return math.prod(self.shape)
 
     def block_until_ready(self) -> Array:
-        connect(self._device).queue.finish()
+        """Wait for all the work queued on the device, and raise what computing this array raised."""
+        try:
+            connect(self._device).queue.finish()
+        except cl.Error as error:
+            raise fault(self._device, error) from None
         for check in self._checks:
             check.raise_if_failed()
         return self
@@ -79,7 +98,7 @@ class Array:
         """A copy on the host, in C order."""
         for check in self._checks:
             check.raise_if_failed()
-        return transfers.download(connect(self._device), self._lease, self._desc)
+        return _fetched(self._device, self._lease, self._desc)
 
     def raw(self) -> NDArray[Any]:
         """A flat copy in storage order, with zeros in the unused lanes of blocks."""
@@ -114,6 +133,8 @@ def array_from(values: NDArray[Any], device: Device, layout: str | BlockingDesc 
     desc = TensorDesc(values.dtype.newbyteorder("="), values.shape, layout)
     connection = connect(device)
     connection.pool.check(desc.blocking.size * desc.dtype.itemsize)
-    return Array(
-        device, transfers.upload(connection, pack(np.asarray(values, desc.dtype), desc.blocking)), desc
-    )
+    try:
+        lease = transfers.upload(connection, pack(np.asarray(values, desc.dtype), desc.blocking))
+    except cl.Error as error:
+        raise fault(device, error) from None
+    return Array(device, lease, desc, signature_of(device, desc), ())

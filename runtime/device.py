@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
-from fusecl.ir.errors import DeviceError
+from fusecl.ir.errors import DeviceError, DTypeError
 from fusecl.ir.target import Target
 from fusecl.runtime.drivers import POCL, opencl_devices, target_of
 from fusecl.runtime.pool import MemoryStats, Pool
 from fusecl.runtime.staging import Staging
 
 _NO_DRIVER = (
-    "no OpenCL device was found. On x86-64 Linux, `pip install 'fusecl[cpu]'` installs a CPU driver. Elsewhere "
-    "install PoCL (Debian: pocl-opencl-icd, conda-forge: pocl), or the OpenCL driver of your GPU's vendor"
+    "no OpenCL device was found. On x86-64 Linux, `pip install 'fusecl[cpu]'` installs a CPU driver. "
+    "Elsewhere install PoCL (Debian: pocl-opencl-icd, conda-forge: pocl), or your GPU's OpenCL driver"
 )
 _FORKED = (
     "this process was forked after OpenCL had started, and drivers do not survive a fork. Start workers with "
@@ -27,13 +28,25 @@ _FORKED = (
 
 _lock = threading.RLock()
 _devices: list[Device] = []
-_starter: int | None = None
-"""The process that started the drivers."""
+_has_started = _is_forked = False
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = _has_started
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def refuse_if_forked() -> None:
-    if _starter not in (None, os.getpid()):
+    if _is_forked:
         raise DeviceError(_FORKED)
+
+
+def fault(device: Device, error: cl.Error) -> DeviceError:
+    return DeviceError(f"the driver of {device} reported a fault: {error}")
 
 
 class Connection:
@@ -50,10 +63,17 @@ class Connection:
         self.driver_caches = device.platform.name == POCL
         """PoCL has a disk cache of its own, and would compile everything a second time to give a binary."""
         has_svm = target.is_cpu and not device.version.startswith("OpenCL 1.")
-        self.reads_any_pointer = (
+        self.reads_any_pointer = bool(
             has_svm and device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM
         )
-        atexit.register(lambda: _starter == os.getpid() and self.queue.finish())
+        weakref.finalize(self, _close, self.queue, self.pool)
+
+
+def _close(queue: cl.CommandQueue, pool: Pool) -> None:
+    """Also at exit. The pool's memory has to outlive the kernels that are still queued."""
+    if not _is_forked:
+        queue.finish()
+        pool.release()
 
 
 class Device:
@@ -79,6 +99,10 @@ class Device:
     def memory_stats(self) -> MemoryStats:
         return connect(self).pool.stats()
 
+    def release_memory(self) -> None:
+        """Give back the memory that is kept for reuse, and start `memory_stats().peak` afresh."""
+        connect(self).pool.release()
+
     def __str__(self) -> str:
         return f"{self.name} ({self.driver})"
 
@@ -86,14 +110,27 @@ class Device:
         return f"<Device {self}>"
 
     def __reduce__(self) -> tuple[Callable[..., Device], tuple[Any, ...]]:
-        return choose_device, (str(self),)
+        twins = [device._device for device in devices() if str(device) == str(self)]
+        return _unpickled, (str(self), twins.index(self._device))
+
+    def __deepcopy__(self, _: object) -> Device:
+        return self
+
+
+def _unpickled(name: str, position: int) -> Device:
+    twins = [device for device in devices() if str(device) == name]
+    return twins[position] if position < len(twins) else choose_device(name)
 
 
 def connect(device: Device) -> Connection:
-    refuse_if_forked()
+    if _is_forked:
+        raise DeviceError(_FORKED)
     if device._connection is None:
-        with _lock:
-            device._connection = device._connection or Connection(device._device, device._target)
+        try:
+            with _lock:
+                device._connection = device._connection or Connection(device._device, device._target)
+        except cl.Error as error:
+            raise fault(device, error) from None
     return device._connection
 
 
@@ -109,11 +146,11 @@ def _preference(device: Device) -> tuple[object, ...]:
 
 def devices() -> list[Device]:
     """Every usable device, the best first."""
-    global _starter
+    global _has_started
     refuse_if_forked()
+    _has_started = True
     with _lock:
-        if _starter is None:
-            _starter = os.getpid()
+        if not _devices:
             _devices.extend(sorted(map(Device, opencl_devices()), key=_preference, reverse=True))
     return list(_devices)
 
@@ -126,21 +163,25 @@ def default_device() -> Device:
 def choose_device(choice: Device | str | int | None) -> Device:
     if isinstance(choice, Device):
         return choice
+    if isinstance(choice, bool) or not isinstance(choice, str | int | np.integer | None):
+        raise DTypeError(f'device must be a Device, "gpu", "cpu", an index or part of a name, not {choice!r}')
     origin = "device" if choice is not None else "FUSECL_DEVICE"
     choice = os.environ.get("FUSECL_DEVICE", "") if choice is None else choice
     if not (found := devices()):
         raise DeviceError(_NO_DRIVER)
     wanted = str(choice).strip().lower()
-    if wanted in ("cpu", "gpu"):
+    if not isinstance(choice, str):
+        matches = found[choice:] if choice >= 0 else []
+    elif wanted in ("cpu", "gpu"):
         matches = [device for device in found if device.kind == wanted]
-    elif wanted.isdecimal() and (isinstance(choice, int) or len(wanted) < 3):
+    elif wanted.isdecimal() and len(wanted) < 3:  # "4090" is part of a name.
         matches = found[int(wanted) :]
     else:
         wanted = POCL.lower() if wanted == "pocl" else wanted
         # By driver first: PoCL on an Intel processor has "Intel" in its name too.
         matches = [device for device in found if wanted in device.driver.lower()]
         matches += [device for device in found if wanted in str(device).lower()]
-    if not matches or isinstance(choice, bool):
+    if not matches:
         listed = "; ".join(f"{number}: {device}, a {device.kind}" for number, device in enumerate(found))
         raise DeviceError(f"{origin}={choice!r} matches no device. The devices are {listed}")
     return matches[0]

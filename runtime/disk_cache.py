@@ -33,10 +33,16 @@ def _sealed(key: str, binary: bytes) -> bytes:
     return _HEADER + hashlib.sha256(key.encode() + binary).digest() + binary
 
 
+def _is_private(status: os.stat_result) -> bool:
+    """A binary is code, and anyone who can write its file can also write a fitting checksum."""
+    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+
+
 def read(key: str) -> bytes | None:
     path = folder() / f"{key}.bin"
     try:
-        entry = path.read_bytes()
+        with path.open("rb") as file:
+            entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     binary = entry[len(_HEADER) + _DIGEST_BYTES :]

@@ -1,6 +1,8 @@
 """Finds the OpenCL devices, and says what each can do."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 
 import numpy as np
@@ -9,15 +11,16 @@ import pyopencl as cl
 from fusecl.ir.target import Target
 
 POCL = "Portable Computing Language"
+_DRIVERS_VARIABLE = "OCL_ICD_FILENAMES"
 _INTEL_WITH_VNNI = "2026.22."
 """Calling LLVM's intrinsic with a signature that the driver does not expect ends the process."""
 
 
 def opencl_devices() -> list[cl.Device]:
     """This starts the drivers."""
-    _announce_intel_runtime()
     try:
-        platforms = cl.get_platforms()
+        with _announcing_intel_runtime():
+            platforms = cl.get_platforms()
     except cl.Error:
         return []
     found = []
@@ -29,15 +32,28 @@ def opencl_devices() -> list[cl.Device]:
     return list(dict.fromkeys(found))
 
 
-def _announce_intel_runtime() -> None:
-    """The `cpu` extra's wheel registers itself under a path that does not exist."""
+def _intel_libraries() -> list[str]:
     try:
         files = metadata.files("intel-opencl-rt") or []
     except metadata.PackageNotFoundError:
-        return
-    libraries = [os.path.realpath(file.locate()) for file in files if file.name == "libintelocl.so"]
-    known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
-    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys(known + libraries)))
+        return []
+    return [os.path.realpath(file.locate()) for file in files if file.name == "libintelocl.so"]
+
+
+@contextmanager
+def _announcing_intel_runtime() -> Iterator[None]:
+    """The `cpu` extra's wheel registers itself under a path that does not exist."""
+    before = os.environ.get(_DRIVERS_VARIABLE)
+    libraries = dict.fromkeys([*(before or "").split(os.pathsep), *_intel_libraries()])
+    os.environ[_DRIVERS_VARIABLE] = os.pathsep.join(filter(None, libraries))
+    try:
+        yield
+    finally:
+        # Child processes inherit the environment, and may run in another installation.
+        if before is None:
+            del os.environ[_DRIVERS_VARIABLE]
+        else:
+            os.environ[_DRIVERS_VARIABLE] = before
 
 
 def processor_features() -> list[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import threading
-from collections import deque
+import weakref
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,32 +39,35 @@ class Block:
     buffer: cl.Buffer
     nbytes: int
     host: NDArray[np.uint8] | None
+    is_counted: bool = True
+    """False while it is a NumPy array of the caller's."""
 
 
 class Lease:
     """A block until nothing refers to this any more."""
 
-    __slots__ = ("_pool", "block", "is_counted")
-
-    def __init__(self, pool: Pool, block: Block) -> None:
-        self._pool, self.block, self.is_counted = pool, block, True
+    __slots__ = ("__weakref__", "block")
+    block: Block
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
         assert self.block.host is not None
         return self.block.host.__array_interface__
 
-    def __del__(self) -> None:
-        # This can run inside any allocation, in any thread, so it takes no lock.
-        self._pool.returned.append((self.block, self.is_counted))
-
 
 class Pool:
+    """It owns every block, because queued kernels use a block's memory after its lease has ended.
+
+    Ctrl-C strikes at calls, so there is none between the statements that move a block and count it.
+    """
+
     def __init__(self, queue: cl.CommandQueue, shares_memory: bool) -> None:
         self._queue, self.shares_memory = queue, shares_memory
         self.largest, self.capacity = queue.device.max_mem_alloc_size, queue.device.global_mem_size
-        self.returned: deque[tuple[Block, bool]] = deque()
-        self._free: dict[int, list[Block]] = {}
+        self._lent: dict[weakref.ref[Lease], Block] = {}
+        self._ended: deque[weakref.ref[Lease]] = deque()
+        """A lease can end inside any allocation, in any thread. A `__del__` would also swallow Ctrl-C."""
+        self._free: OrderedDict[int, list[Block]] = OrderedDict()
         """By size, with the size that was freed longest ago first."""
         self._in_use = self._peak = self._idle = 0
         self._lock = threading.RLock()
@@ -72,78 +77,101 @@ class Pool:
             self._collect()
             return MemoryStats(self._in_use, self._peak, self._in_use + self._idle)
 
+    def release(self) -> None:
+        with self._lock:
+            self._collect()
+            self._shrink(0)
+            self._peak = self._in_use
+
     def check(self, nbytes: int) -> None:
         if nbytes > self.largest:
             raise OutOfMemoryError(
-                f"an array of {nbytes:,} bytes is needed, but the device's largest buffer has {self.largest:,}. "
-                "Work on it in parts, or use a narrower dtype"
+                f"an array of {nbytes:,} bytes is needed, but the device's largest buffer has "
+                f"{self.largest:,}. Work on it in parts, or use a narrower dtype"
             )
 
     def take(self, nbytes: int) -> Lease:
+        lease = Lease()
+        key = weakref.ref(lease, self._ended.append)
         with self._lock:
-            self._collect()
+            if self._ended:
+                self._collect()
             if blocks := self._free.get(nbytes):
-                block = blocks.pop()
+                block = blocks[-1]
+                del blocks[-1]
                 self._idle -= nbytes
             else:
                 block = self._allocate(nbytes)
+            self._lent[key] = lease.block = block
             self._in_use += nbytes
-            self._peak = max(self._peak, self._in_use)
-            return Lease(self, block)
+            if self._in_use > self._peak:
+                self._peak = self._in_use
+        return lease
 
     def give_to_host(self, lease: Lease) -> NDArray[np.uint8]:
         """The block's bytes. It comes back here when the array and all its views are gone."""
         with self._lock:
             self._in_use -= lease.block.nbytes
-            lease.is_counted = False
+            lease.block.is_counted = False
         return np.asarray(lease)
 
     def _collect(self) -> None:
-        while self.returned:
-            block, was_counted = self.returned.popleft()
-            self._in_use -= block.nbytes * was_counted
-            self._idle += block.nbytes
-            blocks = self._free[block.nbytes] = self._free.pop(block.nbytes, [])
-            blocks.append(block)
+        while self._ended:
+            if block := self._lent.get(key := self._ended[0]):
+                blocks = self._free.setdefault(block.nbytes, [])
+                self._free.move_to_end(block.nbytes)
+                blocks += [block]
+                del self._lent[key]
+                self._in_use -= block.nbytes * block.is_counted
+                self._idle += block.nbytes
+                block.is_counted = True
+            del self._ended[0]
         if self._idle > _ALWAYS_KEPT:
-            self._release(max(_ALWAYS_KEPT, 2 * self._peak))
+            self._shrink(max(_ALWAYS_KEPT, 2 * self._peak))
 
-    def _release(self, kept: int) -> None:
+    def _shrink(self, kept: int) -> None:
         if self._idle > kept:
             self._queue.finish()  # Queued kernels may still use the blocks' host memory.
         while self._idle > kept:
             oldest = next(iter(self._free))
             if blocks := self._free[oldest]:
-                self._idle -= blocks.pop().nbytes
+                del blocks[-1]
+                self._idle -= oldest
             else:
                 del self._free[oldest]
 
     def _allocate(self, nbytes: int) -> Block:
         self.check(nbytes)
-        self._release(max(_ALWAYS_KEPT, self._peak))
-        for _ in range(2):
-            if self._in_use + self._idle + nbytes <= self.capacity and (block := self._new_block(nbytes)):
-                return block
-            self._release(0)
+        self._shrink(max(_ALWAYS_KEPT, self._peak))
+        if block := self._new_block(nbytes):
+            return block
+        self._shrink(0)
+        if block := self._new_block(nbytes):
+            return block
+        gc.collect()  # Python does not know what the Arrays in its garbage cycles hold.
+        self._collect()
+        self._shrink(0)
+        if block := self._new_block(nbytes):
+            return block
         raise OutOfMemoryError(
             f"the device is out of memory: {nbytes:,} bytes are needed, and {self._in_use:,} of its "
-            f"{self.capacity:,} are in use here. Drop some Arrays or compiled functions, or use smaller inputs"
+            f"{self.capacity:,} are in use here. Drop some Arrays or compiled functions, or use smaller "
+            "inputs"
         )
 
     def _new_block(self, nbytes: int) -> Block | None:
+        if self._in_use + self._idle + nbytes > self.capacity:
+            return None
         size, flags = max(nbytes, 1), cl.mem_flags.READ_WRITE
         try:
             if self.shares_memory:
                 spacious = np.empty(size + _ALIGNMENT, np.uint8)
                 host = spacious[-spacious.ctypes.data % _ALIGNMENT :][:size]
-                return Block(
-                    cl.Buffer(self._queue.context, flags | cl.mem_flags.USE_HOST_PTR, hostbuf=host),
-                    nbytes,
-                    host,
-                )
+                buffer = cl.Buffer(self._queue.context, flags | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
+                return Block(buffer, nbytes, host)
             buffer = cl.Buffer(self._queue.context, flags, size)
             # Drivers allocate at the first use, and that is when they would fail.
-            cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)
+            cl.enqueue_fill_buffer(self._queue, buffer, bytes(1), 0, 1)
             return Block(buffer, nbytes, None)
         except MemoryError:
             return None

@@ -1,55 +1,49 @@
 """Turns OpenCL C into a built program, through the disk cache."""
 
 import contextlib
-import os
-import warnings
+from importlib import metadata
 
 import pyopencl as cl
 
 from fusecl.ir.errors import DeviceError
 from fusecl.ir.plan import Plan
 from fusecl.runtime import disk_cache
+from fusecl.runtime.bindings import BuildError, Program, binary_of, build
 from fusecl.runtime.device import Connection
 from fusecl.runtime.drivers import processor_features
 
+_VERSION = metadata.version("fusecl")
 
-def built_program(connection: Connection, plan: Plan) -> cl.Program:
-    device, source = connection.device, plan.source
-    options = ["-w"]
+
+def built_program(connection: Connection, plan: Plan) -> Program:
+    device, options = connection.device, ["-w"]
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-    builder = [
-        device.name,
-        device.version,
-        device.driver_version,
-        device.platform.version,
-        processor_features(),
-    ]
-    key = disk_cache.key_of(source, options, os.environ.get("PYOPENCL_BUILD_OPTIONS"), builder)
-    if not connection.driver_caches and (binary := disk_cache.read(key)):
-        with contextlib.suppress(cl.Error):
-            return _build(cl.Program(connection.context, [device], [binary]), options)
-    try:
-        program = _build(cl.Program(connection.context, source), options)
-    except cl.Error as error:
-        raise _blame(connection, plan, options, error) from None
-    if not connection.driver_caches:
-        disk_cache.write(key, program.binaries[0])
+    if connection.driver_caches:
+        return _from_source(connection, plan, options)
+    builder = device.name, device.version, device.driver_version, device.platform.version
+    key = disk_cache.key_of(plan.source, options, builder, processor_features(), _VERSION)
+    if binary := disk_cache.read(key):
+        with contextlib.suppress(BuildError):
+            return build(connection.context, binary, options)
+    program = _from_source(connection, plan, options)
+    disk_cache.write(key, binary_of(program))
     return program
 
 
-def _build(program: cl.Program, options: list[str]) -> cl.Program:
-    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        return program.build(options, cache_dir=False)
+def _from_source(connection: Connection, plan: Plan, options: list[str]) -> Program:
+    try:
+        return build(connection.context, plan.source, options)
+    except BuildError as error:
+        raise _blame(connection, plan, options, error) from None
 
 
-def _blame(connection: Connection, plan: Plan, options: list[str], error: cl.Error) -> DeviceError:
+def _blame(connection: Connection, plan: Plan, options: list[str], error: BuildError) -> DeviceError:
     """Build the kernels one by one, to show just the one that fails."""
     for name, kernel in plan.kernels.items():
+        source = f"{plan.prelude}\n{kernel}"
         try:
-            _build(cl.Program(connection.context, plan.prelude + kernel), options)
-        except cl.Error as own:
-            return DeviceError(
-                f"the driver could not build the kernel {name}:\n{own}\n{plan.prelude}{kernel}"
-            )
+            build(connection.context, source, options)
+        except BuildError as own:
+            return DeviceError(f"the driver could not build the kernel {name}:\n{own}\n{source}")
     return DeviceError(f"the driver could not build the kernels {', '.join(plan.kernels)}:\n{error}")

@@ -1,4 +1,4 @@
-"""Queues a plan's launches. Each has a kernel object to itself, so only arguments that changed are set."""
+"""Queues a plan's launches. Each has a kernel object to itself, so constants are bound only once."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,8 @@ import numpy as np
 import pyopencl as cl
 
 from fusecl.ir.errors import DeviceError
-from fusecl.ir.plan import Launch, Plan, Repeat, Step, While, launches
+from fusecl.ir.plan import Branch, Launch, Plan, Repeat, Step, While, launches
+from fusecl.runtime import bindings
 from fusecl.runtime.device import Connection
 from fusecl.runtime.programs import built_program
 
@@ -24,7 +25,7 @@ class Replay:
         program = built_program(connection, plan) if plan.kernels else None
         for launch in launches(plan.steps):
             assert program
-            kernel = self._kernels[launch] = cl.Kernel(program, launch.kernel)
+            kernel = self._kernels[launch] = bindings.kernel(program, launch.kernel)
             for position, argument in enumerate(launch.arguments):
                 if isinstance(argument, int):
                     self._users[argument].append((kernel, position))
@@ -32,26 +33,30 @@ class Replay:
                     kernel.set_arg(position, argument)
 
     def bind(self, slot: int, value: cl.Buffer | np.generic) -> None:
-        for kernel, position in self._users.get(slot, ()):
+        for kernel, position in self._users[slot]:
             kernel.set_arg(position, value)
 
-    def run(self, values: dict[int, Any], events: dict[Launch, list[cl.Event]] | None = None) -> None:
-        """`values` are the buffers and scalars of the slots that are not bound for good."""
+    def run(self, values: dict[int, Any], seconds: dict[Launch, list[float]] | None) -> None:
+        """`values` are for the slots that are not bound for good. `seconds` gets each launch's times."""
         connection = self._connection
         with connection.lock:
             for slot, value in values.items():
-                self.bind(slot, value)
-            if events is None:
+                for kernel, position in self._users[slot]:
+                    kernel.set_arg(position, value)
+            if seconds is None:
                 self._queue(connection.queue, self._steps, values, None)
                 return
             connection.queue.finish()
             timed = cl.CommandQueue(
                 connection.context, properties=cl.command_queue_properties.PROFILING_ENABLE
             )
+            events: dict[Launch, list[cl.Event]] = {}
             try:
                 self._queue(timed, self._steps, values, events)
             finally:
                 timed.finish()
+            for launch, its_events in events.items():
+                seconds[launch] = [(event.profile.end - event.profile.start) * 1e-9 for event in its_events]
 
     def _queue(
         self,
@@ -61,7 +66,7 @@ class Replay:
         events: dict[Launch, list[cl.Event]] | None,
     ) -> None:
         for step in steps:
-            if isinstance(step, Launch):
+            if type(step) is Launch:
                 try:
                     event = cl.enqueue_nd_range_kernel(
                         queue, self._kernels[step], step.global_size, step.local_size
@@ -83,7 +88,7 @@ class Replay:
             elif isinstance(step, While):
                 while _is_true(queue, values[step.condition]):
                     self._queue(queue, step.steps, values, events)
-            else:
+            elif isinstance(step, Branch):
                 chosen = step.steps if _is_true(queue, values[step.condition]) else step.otherwise
                 self._queue(queue, chosen, values, events)
 

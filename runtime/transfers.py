@@ -45,7 +45,7 @@ def read_into(connection: Connection, buffer: cl.Buffer | cl.SVM, destination: N
 def download(
     connection: Connection, lease: Lease, desc: TensorDesc, is_last_use: bool = False
 ) -> NDArray[Any]:
-    """The logical array, in C order. At a lease's last use, a device that shares memory hands the block over."""
+    """The logical array, in C order. At its last use, a block in shared memory is handed over."""
     blocking = desc.blocking
     if is_last_use and connection.pool.shares_memory and lease.block.nbytes >= WORTH_SHARING:
         stored = connection.pool.give_to_host(lease).view(desc.dtype)[: blocking.size]

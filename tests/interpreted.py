@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fusecl.ir.errors import IndexingError
 from fusecl.ir.interpreter import interpret
 from fusecl.ir.verify import verify
 from fusecl.tracer.array import Form
@@ -27,9 +26,9 @@ def traced(function, *args, outputs=None):
 def run(function, *args, outputs=None):
     result = traced(function, *args, outputs=outputs)
     values = {name: np.array(value) for name, value in interpret(result.graph, args).items()}
-    for name, message in result.graph.checks.items():
+    for name, (error, message) in result.graph.checks.items():
         if values.pop(name):
-            raise IndexingError(message)
+            raise error(message)
     for name, position in result.graph.writes.items():
         args[position][...] = values[name]
         values[name] = args[position]

@@ -218,7 +218,9 @@ def trace_function(
             for position, final in enumerate(map(as_node, arguments))
             if final is not trace.inputs[position]
         }
-        checks = {outputs.add("out of range", flag): text for flag, text in trace.merged_checks(_MAX_FLAGS)}
+        checks = {
+            outputs.add("out of range", flag): failure for flag, failure in trace.merged_checks(_MAX_FLAGS)
+        }
     return Traced(
         Graph(name, tuple(trace.inputs), tuple(trace.nodes), outputs.nodes, writes, checks), assemble
     )

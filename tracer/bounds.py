@@ -64,7 +64,9 @@ def checked_index(index: Node, extent: int, axis: int, in_range: bool = False) -
         outside = build.make(
             "bitwise_or", build.make("less", wide, zero), build.make("greater_equal", wide, size)
         )
-        active_trace(index).check(outside, f"an index is out of bounds for axis {axis} with size {extent}")
+        active_trace(index).check(
+            outside, IndexingError, f"an index is out of bounds for axis {axis} with size {extent}"
+        )
     return wide
 
 

@@ -74,7 +74,8 @@ class _Body:
             results = build.results(build.make("while", *operands, body=body))
         else:
             results = build.results(build.make("repeat", *operands, body=body, count=count))
-        outer.checks += [(results[-1], message) for _, message in checks]
+        flags = results[len(results) - len(checks) :]
+        outer.checks += [(flag, failure) for flag, (_, failure) in zip(flags, checks, strict=True)]
         return results
 
 
@@ -241,5 +242,5 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
         )
         results = build.results(build.make("cond", condition, *shared, then=then, otherwise=otherwise))
         flags = results[len(joined.slots) :]
-        outer.checks += [(flag, message) for flag, (*_, message) in zip(flags, checks, strict=True)]
+        outer.checks += [(flag, failure) for flag, (*_, failure) in zip(flags, checks, strict=True)]
         return joined.traced(results)

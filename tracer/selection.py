@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusecl.ir import build
-from fusecl.ir.errors import Error
+from fusecl.ir.errors import ArgumentError, Error
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.reduction import identity
 from fusecl.tracer import dispatch
@@ -122,7 +122,7 @@ class Selection(ArraySurface):
             options["initial"] = identity(_EXTREMES[function], self.dtype)
             nothing = as_node(~self._mask.any())
             active_trace(nothing).check(
-                nothing, f"the mask selects nothing, so there is no {_EXTREMES[function]}"
+                nothing, ArgumentError, f"the mask selects nothing, so there is no {_EXTREMES[function]}"
             )
         where = self._mask.reshape(-1, *[1] * (-self._axis - 1))
         return function(self._values, axis, keepdims=keepdims, where=where, **options)

@@ -14,7 +14,7 @@ import numpy as np
 
 from fusecl.ir import build, errors
 from fusecl.ir.errors import Error, EscapedTracerError, UnsupportedError
-from fusecl.ir.graph import Node, Source, unseen_ancestors
+from fusecl.ir.graph import Failure, Node, Source, unseen_ancestors
 
 MAX_NODES = 100_000
 
@@ -34,8 +34,8 @@ class Trace:
         """The parent's nodes that are used here, and the input that stands for each."""
         self.named: dict[str, Any] = {}
         """The values tagged by `name`."""
-        self.checks: list[tuple[Node, str]] = []
-        """Bools that are true if a run-time index is out of range, each with its message."""
+        self.checks: list[tuple[Node, Failure]] = []
+        """Bools that are true if the call must raise, each with what it raises."""
         self.ranges: dict[Node, tuple[int, int]] = parent.ranges if parent else {}
         """The least and greatest value of integer nodes, where that is known."""
         self.snapshots: dict[object, Node] = {}
@@ -81,20 +81,23 @@ class Trace:
             )
         return list(dict.fromkeys(names))
 
-    def check(self, failed: Node, message: str) -> None:
-        """Make the call raise `IndexError` if any element of `failed` is true."""
+    def check(self, failed: Node, error: type[Error], message: str) -> None:
+        """Make the call raise `error` if any element of `failed` is true."""
         flag = build.reduce(failed, "bitwise_or", range(failed.ndim))
-        self.checks.append((flag, f"{user_source()}: {message}"))
+        self.checks.append((flag, Failure(error, f"{user_source()}: {message}")))
 
-    def merged_checks(self, limit: int) -> list[tuple[Node, str]]:
-        """At most `limit` flags: one for each message if they are few, or else one for all."""
-        messages = list(dict.fromkeys(message for _, message in self.checks))
-        together = "; or ".join(messages) if len(messages) > limit else None
-        flags: dict[str, Node] = {}
-        for flag, message in self.checks:
-            key = together or message
+    def merged_checks(self, limit: int) -> list[tuple[Node, Failure]]:
+        """A flag for each failure if there are at most `limit`, or else one for each class of error."""
+        failures = dict.fromkeys(failure for _, failure in self.checks)
+        together = {
+            error: Failure(error, "; or ".join(x.message for x in failures if x.error is error))
+            for error in {failure.error for failure in failures}
+        }
+        flags: dict[Failure, Node] = {}
+        for flag, failure in self.checks:
+            key = together[failure.error] if len(failures) > limit else failure
             flags[key] = self.record(build.make("bitwise_or", flags[key], flag) if key in flags else flag)
-        return [(flag, message) for message, flag in flags.items()]
+        return [(flag, failure) for failure, flag in flags.items()]
 
     @contextmanager
     def activated(self) -> Iterator[None]:

@@ -50,7 +50,7 @@ def test_elements_that_are_not_selected_never_count():
 
 
 def test_the_extreme_of_nothing_raises():
-    with pytest.raises(IndexError, match="selects nothing"):
+    with pytest.raises(ValueError, match="selects nothing"):
         run(lambda x: x[x > 99].max(), data())
 
 

@@ -11,6 +11,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import (
     ArgumentError,
     DTypeError,
+    Error,
     ShapeError,
 )
 from fusecl.ir.graph import DType, Node
@@ -132,10 +133,10 @@ def check_cast(source: DType, target: DType, casting: Any) -> None:
         raise DTypeError(f"cannot cast from {source} to {target} by the rule {casting!r}. Use astype first")
 
 
-def require_all(holds: Array, message: str) -> None:
+def require_all(holds: Array, message: str, error: type[Error] = ArgumentError) -> None:
     """Make the compiled call raise unless `holds` is true throughout."""
     failed = as_node(~array_of(holds))
-    active_trace(failed).check(failed, message)
+    active_trace(failed).check(failed, error, message)
 
 
 def target_of(out: Any) -> TracedArray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.ir.errors import ArgumentError, Error, ShapeError, UnsupportedError
+from fusecl.ir.errors import ArgumentError, LinAlgError, ShapeError, UnsupportedError
 from fusecl.ir.region import Region
 from fusecl.tracer.array import as_node, assign, view_of
 from fusecl.tracer.dispatch import implements
@@ -24,13 +24,9 @@ from fusecl.tracer.functions.common import (
 from fusecl.tracer.functions.moments import squared_size
 
 
-class MatrixError(Error, np.linalg.LinAlgError):
-    """An operand of `np.linalg` that is not a square matrix."""
-
-
 def square_size(a: Array) -> int:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise MatrixError(f"the last 2 dimensions of the array must be square, but its shape is {a.shape}")
+        raise LinAlgError(f"the last 2 dimensions of the array must be square, but its shape is {a.shape}")
     return a.shape[-1]
 
 
@@ -170,7 +166,7 @@ def multi_dot(arrays: Sequence[Array], *, out: Any = None) -> Array:
     if len(chain) == 2:
         return np.dot(chain[0], chain[1], out)
     if any(a.ndim != 2 for a in chain[1:-1]) or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}:
-        raise MatrixError("np.linalg.multi_dot takes matrices, and vectors only first or last")
+        raise LinAlgError("np.linalg.multi_dot takes matrices, and vectors only first or last")
     dims = [chain[0].shape[0] if chain[0].ndim == 2 else 1, *(a.shape[0] for a in chain[1:])]
     dims.append(chain[-1].shape[1] if chain[-1].ndim == 2 else 1)
 

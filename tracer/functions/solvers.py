@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.ir.errors import DTypeError, ShapeError, UnsupportedError
+from fusecl.ir.errors import DTypeError, LinAlgError, ShapeError, UnsupportedError
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import Array, array_of, deliver, fresh, inexact, positions, require_all
 from fusecl.tracer.functions.matrices import diagonal_numbers, square_size
@@ -47,7 +47,7 @@ def solve(a: Array, b: Array) -> Array:
     batch = np.broadcast_shapes(a.shape[:-2], sides.shape[:-2])
     system = np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, sides)], -1)
     triangle, pivots, _ = _eliminated(system, n)
-    require_all(pivots != 0, "Singular matrix")
+    require_all(pivots != 0, "Singular matrix", LinAlgError)
     x, row = triangle[..., n:], positions(system.shape, system.ndim - 2)
     for k in reversed(range(n)):
         known = x[..., k : k + 1, :] / pivots[..., k : k + 1, None]
@@ -84,5 +84,5 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
         column = a[..., k : k + 1] / np.sqrt(np.real(a[..., k : k + 1, k : k + 1]))
         rest = a - column * np.conjugate(np.matrix_transpose(column))
         a = np.where(index > k, rest, np.where(index == k, column, a))
-    require_all(np.real(np.diagonal(a, 0, -2, -1)) > 0, "Matrix is not positive definite")
+    require_all(np.real(np.diagonal(a, 0, -2, -1)) > 0, "Matrix is not positive definite", LinAlgError)
     return np.tril(a)

@@ -124,6 +124,6 @@ class Staged:
         finals = flags - len(self.written)
         for storage, final in zip(self.written, outputs[finals:flags], strict=True):
             storage.trace, storage.version = self._outer, self._outer.record(final)
-        for flag, (_, message) in zip(outputs[flags:], self._checks, strict=True):
-            self._outer.checks.append((build.reduce(flag, "bitwise_or", range(flag.ndim)), message))
+        for flag, (_, failure) in zip(outputs[flags:], self._checks, strict=True):
+            self._outer.checks.append((build.reduce(flag, "bitwise_or", range(flag.ndim)), failure))
         return list(outputs[:finals])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from interpreted import traced
 
-from fusecl.ir.errors import TracedValueError, UnsupportedError
+from fusecl.ir.errors import Error, TracedValueError, UnsupportedError
 
 
 @pytest.mark.parametrize(
@@ -33,25 +33,26 @@ def test_shapes_cannot_be_traced(cases, expression):
 
 
 @pytest.mark.parametrize(
-    ("expression", "message"),
+    ("expression", "error", "message"),
     [
-        ("np.bincount(idx, minlength=2)", "minlength"),
-        ("np.bincount(-idx, minlength=9)", "minlength"),
-        ("np.take(v, idx + 2)", "out of bounds"),
-        ("np.choose(idx, [v, w])", "invalid entry"),
-        ("np.unravel_index(idx, (1, 2))", "out of bounds"),
-        ("np.histogram(holes)", "not finite"),
-        ("idx ** (idx - 1)", "negative integer powers"),
-        ("np.negative.at(u, idx + 1)", "out of bounds"),
-        ("la.inv(sq * 0)", "Singular"),
-        ("la.cholesky(-abs(sq))", "positive definite"),
-        ("np.quantile(v, scale * 5)", "range"),
-        ("np.nanargmax(holes[:1], 0)", "All-NaN"),
+        ("np.bincount(idx, minlength=2)", ValueError, "minlength"),
+        ("np.bincount(-idx, minlength=9)", ValueError, "minlength"),
+        ("np.take(v, idx + 2)", IndexError, "out of bounds"),
+        ("np.choose(idx, [v, w])", ValueError, "invalid entry"),
+        ("np.unravel_index(idx, (1, 2))", ValueError, "out of bounds"),
+        ("np.histogram(holes)", ValueError, "not finite"),
+        ("idx ** (idx - 1)", ValueError, "negative integer powers"),
+        ("np.negative.at(u, idx + 1)", IndexError, "out of bounds"),
+        ("la.inv(sq * 0)", np.linalg.LinAlgError, "Singular"),
+        ("la.cholesky(-abs(sq))", np.linalg.LinAlgError, "positive definite"),
+        ("np.quantile(v, scale * 5)", ValueError, "range"),
+        ("np.nanargmax(holes[:1], 0)", ValueError, "All-NaN"),
     ],
 )
-def test_bad_values_raise_at_run_time(cases, expression, message):
-    with pytest.raises(IndexError, match=message):
+def test_bad_values_raise_at_run_time(cases, expression, error, message):
+    with pytest.raises(error, match=message) as caught:
         cases.run(expression)
+    assert isinstance(caught.value, Error)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,67 @@
+"""Programs and kernels, made beneath pyopencl's conveniences, which do harm inside other people's programs.
+
+`Program.build` obeys `PYOPENCL_BUILD_OPTIONS`, saves a failed source in a file, and reports a build log as a
+warning, which cannot be silenced for one thread. `Kernel` generates Python for calling it, which is never freed,
+and keeps that in an sqlite file in the home folder. Nothing here calls a kernel that way.
+"""
+
+import functools
+import importlib
+import sqlite3
+import threading
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import pyopencl as cl
+
+Program: TypeAlias = cl._cl._Program
+
+_making = threading.local()
+_lock = threading.Lock()
+
+
+class BuildError(Exception):
+    """Its text is the driver's log."""
+
+
+def build(context: cl.Context, code: str | bytes, options: Sequence[str]) -> Program:
+    """`code` is OpenCL C, or a binary that the context's device gave."""
+    program, (device,) = None, context.devices
+    try:
+        program = Program(context, code) if isinstance(code, str) else Program(context, [device], [code])
+        program._build(" ".join(options).encode())
+    except cl.Error as error:
+        log = program.get_build_info(device, cl.program_build_info.LOG) if program else ""
+        raise BuildError(f"{error}\n{log}") from None
+    return program
+
+
+def binary_of(program: Program) -> bytes:
+    binaries: Any = program.get_info(cl.program_info.BINARIES)
+    return bytes(binaries[0])
+
+
+def kernel(program: Program, name: str) -> cl.Kernel:
+    with _lock:
+        _spare_our_kernels_an_invoker()
+    try:
+        _making.is_ours = True
+        return cl.Kernel(program, name)
+    finally:
+        _making.is_ours = False
+
+
+@functools.cache
+def _spare_our_kernels_an_invoker() -> None:
+    invoker: Any
+    try:
+        invoker = importlib.import_module("pyopencl.invoker")
+    except (OSError, sqlite3.Error):
+        cl._PYOPENCL_NO_CACHE = True  # The import opens the sqlite file, and the home folder is read-only.
+        invoker = importlib.import_module("pyopencl.invoker")
+    generate = invoker.generate_enqueue_and_set_args
+
+    def generate_for_others(*args: Any, **kwargs: Any) -> Any:
+        return (None, None) if getattr(_making, "is_ours", False) else generate(*args, **kwargs)
+
+    invoker.generate_enqueue_and_set_args = generate_for_others
