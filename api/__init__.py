@@ -1,6 +1,6 @@
 """Compile NumPy functions to fused OpenCL kernels. The names in `__all__` are the public surface."""
 
-from importlib import metadata
+from importlib import metadata as _metadata
 
 from fusecl import nn, testing
 from fusecl.arguments import Spec
@@ -30,7 +30,7 @@ from fusecl.tracer.control_flow import cond, fori_loop, scan, while_loop
 from fusecl.tracer.side_effects import FrozenRandomWarning
 from fusecl.transforms import grad, jvp, stop_gradient, value_and_grad, vjp, vmap
 
-__version__ = metadata.version("fusecl")
+__version__ = _metadata.version("fusecl")
 
 __all__ = [
     "ArgumentError",

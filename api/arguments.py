@@ -7,11 +7,11 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from fusecl.options import Options
@@ -41,11 +41,23 @@ class Spec:
 
     __slots__ = ("dtype", "shape")
 
-    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> None:
-        self.shape = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
-        self.dtype = constants.checked_dtype(dtype)
+    def __init__(self, shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> None:
+        try:
+            self.shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        except TypeError:
+            raise DTypeError(f"a Spec's shape must be whole numbers, not {shape!r}") from None
         if any(extent < 0 for extent in self.shape):
             raise ShapeError(f"a Spec's shape cannot be negative, but is {self.shape}")
+        try:
+            self.dtype = constants.checked_dtype(dtype)
+        except TypeError as error:
+            raise DTypeError(f"a Spec cannot have the dtype {dtype!r}: {error}") from None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and (self.shape, self.dtype) == (other.shape, other.dtype)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
 
     def __repr__(self) -> str:
         return f"Spec({self.shape}, {self.dtype.name!r})"
@@ -61,21 +73,31 @@ class Static:
 def _static_key(value: Any) -> Hashable:
     """Equal values of different types, and 0.0 and -0.0, give different results."""
 
-    def key(leaf: Any) -> Hashable:
+    def key(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray | np.generic | float | complex | Array):
+            constants.refuse_subclass(leaf)
             array = np.asarray(leaf)
             return type(leaf), array.dtype, array.shape, array.tobytes()
-        return (slice, repr(leaf)) if isinstance(leaf, slice) else (type(leaf), leaf)
+        if isinstance(leaf, set | frozenset):
+            return type(leaf), *map(_static_key, leaf)
+        if type(leaf) is Spec:
+            raise DTypeError("its value decides the trace, so a Spec cannot stand for it")
+        if isinstance(leaf, slice | range):
+            return type(leaf), repr(leaf)
+        try:
+            hash(leaf)
+        except TypeError:
+            raise DTypeError(
+                f"a static {type(leaf).__name__} must be hashable. Make it a dataclass, or close over it"
+            ) from None
+        return type(leaf), leaf
 
     leaves, structure = trees.flatten(value)
-    found = structure, *map(key, leaves)
-    try:
-        hash(found)
-    except TypeError as error:
-        raise DTypeError(
-            f"a static argument must be hashable, or a container of such values: {error}"
-        ) from None
-    return found
+    return structure, *map(key, leaves)
+
+
+def _about(name: str, error: DTypeError) -> DTypeError:
+    return DTypeError(f"the argument `{name}`: {error}")
 
 
 class Binder:
@@ -105,13 +127,54 @@ class Binder:
         self.static_names.update(name for k, name in enumerate(self.positional) if k in self.static_positions)
 
     def marked(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        def mark(value: Any, is_static: bool) -> Any:
+        def mark(value: Any, name: str, is_static: bool) -> Any:
             if not is_static or type(value) is Static:
                 return value
-            return Static(value.numpy() if type(value) is Array else value, _static_key(value))
+            try:
+                return Static(value.numpy() if type(value) is Array else value, _static_key(value))
+            except DTypeError as error:
+                raise _about(name, error) from None
 
-        args = tuple(mark(value, k in self.static_positions) for k, value in enumerate(args))
-        return args, {name: mark(value, name in self.static_names) for name, value in kwargs.items()}
+        args = tuple(mark(value, self.name_at(k), k in self.static_positions) for k, value in enumerate(args))
+        return args, {name: mark(value, name, name in self.static_names) for name, value in kwargs.items()}
+
+    def name_at(self, position: int) -> str:
+        return self.positional[position] if position < len(self.positional) else f"arg{position}"
+
+
+def _axis_order(leaf: NDArray[Any] | Spec) -> tuple[int, ...] | None:
+    return None if isinstance(leaf, Spec) or leaf.flags.c_contiguous else order_of(leaf.shape, leaf.strides)
+
+
+def _run_time_key(leaf: Any) -> Any:
+    """None for a static value."""
+    if type(leaf) in (float, complex):
+        return type(leaf)
+    if is_traced(leaf):
+        np.asarray(leaf)  # Raises: it has escaped from its trace.
+    if isinstance(leaf, np.ndarray | Spec):
+        constants.refuse_subclass(leaf)
+        return leaf.dtype, leaf.shape, _axis_order(leaf)
+    if isinstance(leaf, np.number | np.bool_):
+        return type(leaf)
+    if isinstance(leaf, (Static, slice, *_ALWAYS_STATIC)) or callable(leaf):
+        return None
+    raise DTypeError(
+        f"a {type(leaf).__name__} cannot be traced. Pass arrays and scalars, nested in tuples, lists, dicts, "
+        "named tuples and dataclasses (np.asarray converts other arrays), or name it in static_argnames"
+    )
+
+
+def _parameter(name: str, leaf: Any) -> Parameter:
+    if type(leaf) is Array:
+        return Parameter(name, leaf.dtype, leaf.shape, layout=leaf.desc.blocking)
+    try:
+        dtype = constants.checked_dtype(getattr(leaf, "dtype", type(leaf)))
+    except DTypeError as error:
+        raise _about(name, error) from None
+    if isinstance(leaf, np.ndarray | Spec):
+        return Parameter(name, dtype, leaf.shape, axis_order=_axis_order(leaf))
+    return Parameter(name, dtype, (), Form.SCALAR if isinstance(leaf, np.generic) else Form.WEAK)
 
 
 class Call:
@@ -133,67 +196,31 @@ class Call:
                 self.arrays.append(leaf)
             elif type(leaf) is np.ndarray and leaf.flags.c_contiguous:
                 keys.append((leaf.dtype, leaf.shape, None))
-            elif (key := self._run_time_key(leaf, position)) is not None:
-                keys.append(key)
             else:
-                keys.append(leaf.key if type(leaf) is Static else _static_key(leaf))
-                continue
+                try:
+                    if (key := _run_time_key(leaf)) is None:
+                        keys.append(leaf.key if type(leaf) is Static else _static_key(leaf))
+                        continue
+                except DTypeError as error:
+                    raise _about(self.names()[position], error) from None
+                keys.append(key)
             self.values.append(leaf)
         self.key = tuple(keys)
 
-    def _run_time_key(self, leaf: Any, position: int) -> Hashable | None:
-        if type(leaf) in (float, complex):
-            return type(leaf)
-        if is_traced(leaf):
-            np.asarray(leaf)  # Raises: it has escaped from its trace.
-        if isinstance(leaf, np.ndarray):
-            constants.refuse_subclass(leaf)
-            return (
-                leaf.dtype,
-                leaf.shape,
-                None if leaf.flags.c_contiguous else order_of(leaf.shape, leaf.strides),
-            )
-        if type(leaf) is Spec:
-            return leaf.dtype, leaf.shape, None
-        if isinstance(leaf, np.number | np.bool_):
-            return type(leaf)
-        if isinstance(leaf, (Static, slice, *_ALWAYS_STATIC)) or callable(leaf):
-            return None
-        raise DTypeError(
-            f"the argument `{self.names()[position]}` is a {type(leaf).__name__}. Pass arrays and scalars, nested in "
-            "tuples, lists, dicts, named tuples and dataclasses (np.asarray converts other arrays), or name the "
-            "argument in static_argnames"
-        )
-
     def names(self) -> list[str]:
         """Each leaf's, as in `params.w`."""
-        known, found = self._binder.positional, []
+        found = []
         for is_keyword, first, *rest in self.structure.paths():
-            name = first if is_keyword else known[first] if first < len(known) else f"arg{first}"
+            name = first if is_keyword else self._binder.name_at(first)
             found.append(".".join(map(str, (name, *rest))))
         return found
 
     def _is_run_time(self) -> list[bool]:
-        return [type(x) is Array or self._run_time_key(x, k) is not None for k, x in enumerate(self.leaves)]
+        return [type(x) is Array or _run_time_key(x) is not None for x in self.leaves]
 
     def parameters(self) -> list[Parameter]:
-        found = []
-        for name, leaf, is_run_time in zip(self.names(), self.leaves, self._is_run_time(), strict=True):
-            if not is_run_time:
-                continue
-            if type(leaf) is Array:
-                found.append(Parameter(name, leaf.dtype, leaf.shape, layout=leaf.desc.blocking))
-            elif isinstance(leaf, np.ndarray | Spec):
-                order = (
-                    None
-                    if isinstance(leaf, Spec) or leaf.flags.c_contiguous
-                    else order_of(leaf.shape, leaf.strides)
-                )
-                found.append(Parameter(name, leaf.dtype, leaf.shape, axis_order=order))
-            else:
-                form = Form.SCALAR if isinstance(leaf, np.generic) else Form.WEAK
-                found.append(Parameter(name, np.asarray(leaf).dtype, (), form))
-        return found
+        described = zip(self.names(), self.leaves, self._is_run_time(), strict=True)
+        return [_parameter(name, leaf) for name, leaf, is_run_time in described if is_run_time]
 
     def applier(self, function: Callable[..., Any]) -> Callable[[Sequence[Any]], Any]:
         """`function` as a function of just the run-time values."""
@@ -224,7 +251,7 @@ def _apply(
         changed = [f"`{name}`" for name, old, new in zip(names, leaves, after, strict=True) if old is not new]
     if changed:
         raise UnsupportedError(
-            f"the function replaces {changed[0]} inside a list, dict or dataclass, which the caller would not see. "
-            "Update the array in place (`x[...] = value`), or return the new value"
+            f"the function replaces {changed[0]} inside a list, dict or dataclass, which the caller would "
+            "not see. Update the array in place (`x[...] = value`), or return the new value"
         )
     return result

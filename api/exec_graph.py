@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
 from fusecl.ir.layout import name_of
 from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.primitives.control import result_nodes
 
 _MAIN_TYPES = {"attend": "Attention", "conv": "Conv", "matmul": "MatMul", "pool": "Pool", "reduce": "Reduce"}
 _MAIN_TYPES |= {"accumulate": "Scan", "argsort": "Sort", "scatter": "Scatter", "gather": "Gather"}
@@ -20,9 +21,14 @@ class ExecNode:
     names: tuple[str, ...]
     """Of the arguments and results that it holds."""
     layout: str
-    """Of what it produces."""
+    """Of what it produces, as in `TensorDesc.layout`."""
     operations: tuple[str, ...]
     source: str | None
+
+
+def printable(text: str) -> str:
+    """On one line, with what cannot be printed spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def operations_of(node: Node) -> list[Node]:
@@ -71,7 +77,8 @@ def exec_graph(graph: Graph) -> list[ExecNode]:
         names[producer(node)].append(name)
 
     def described(node: Node) -> ExecNode:
-        stored = next(iter(node.attrs["body"].outputs.values())) if node.op == "fused" else node
+        made = [node] if node.op == "input" else result_nodes(node)
+        stored = made[-1] if node.op == "while" else made[0]  # A while loop's first value is its condition.
         operations = tuple(x.op for x in operations_of(node))
         return ExecNode(
             step_type(node), tuple(names[node]), name_of(stored.blocking), operations, step_source(node)

@@ -9,8 +9,9 @@ from pathlib import Path
 from fusecl.codegen.program import generate
 from fusecl.exec_graph import ExecNode, exec_graph
 from fusecl.explanation import explain
-from fusecl.ir.errors import ArgumentError
-from fusecl.ir.graph import Graph
+from fusecl.ir.errors import ArgumentError, LayoutError
+from fusecl.ir.graph import Graph, all_nodes
+from fusecl.ir.layout import rank_of
 from fusecl.ir.plan import launches
 from fusecl.ir.printer import graph_text
 from fusecl.options import Options
@@ -36,17 +37,31 @@ class KernelInfo:
         return f"<kernel {self.name}: {', '.join(self.operations)}>"
 
 
+def _require_fit(graph: Graph, layout: str) -> None:
+    """In a graph with windows of several ranks, the layout is for those of its own."""
+    windows = [node for node in all_nodes(graph) if node.op in ("conv", "pool")]
+    if windows and all(node.ndim != rank_of(layout) for node in windows):
+        first = windows[0]
+        raise LayoutError(
+            f"{first.source or graph.name}: layout {layout} has rank {rank_of(layout)}, but this "
+            f'{first.op} has rank {first.ndim}. Name a layout of that rank, or use layout="auto"'
+        )
+
+
 class Lowered:
     """What `f.lower(...)` returns."""
 
     def __init__(self, graph: Graph, options: Options, device: Device, keeps_stages: bool = True) -> None:
+        """It `keeps_stages` to be looked at, and then runs nothing, not even to tune."""
         self._device, self._graphs = device, {"traced": graph}
         dump = os.environ.get("FUSECL_DUMP")
         layout = None if options.layout == "auto" else options.layout
+        if layout:
+            _require_fit(graph, layout)
         for name, self._final in run_passes(graph, device._target, layout, options.disable):
             if keeps_stages or dump:
                 self._graphs[name] = self._final
-        choose = Tuner(device, options).choose if options.tune else None
+        choose = Tuner(device, options, may_run=not keeps_stages).choose if options.tune else None
         self._plan = generate(
             self._final, device._target, options.float64 == "demote", options.precision == "tf32", choose
         )
@@ -59,7 +74,7 @@ class Lowered:
         return tuple(self._graphs)
 
     def ir(self, stage: str = "final") -> str:
-        if stage != "final" and stage not in self._graphs:
+        if stage not in (*self.stages, "final"):
             raise ArgumentError(
                 f"there is no stage {stage!r}. The stages are {', '.join(self.stages)} and final"
             )
@@ -100,6 +115,10 @@ class Lowered:
         """Why each buffer and each reorder exists, with the line that it comes from."""
         return explain(self._final)
 
+    def __repr__(self) -> str:
+        count = len(list(launches(self._plan.steps)))
+        return f"<lowered {self._final.name}: {count} kernel{'s' * (count != 1)} for {self._device}>"
+
     def _repr_svg_(self) -> str:
         return self.dot()._repr_svg_()
 
@@ -111,8 +130,11 @@ class Lowered:
         texts |= {f"{kernel.name}.cl": kernel.source for kernel in self.kernels}
         texts |= {"graph.dot": self.dot(), "explain.txt": self.explain()}
         digest = hashlib.sha256(repr(texts).encode()).hexdigest()[:8]
-        name = re.sub(r"\W+", "_", self._final.name).strip("_")[:40]
+        name = re.sub(r"\W+", "_", self._final.name).strip("_")[:40] or "function"
         folder = root / f"{name}-{digest}"
-        folder.mkdir(parents=True, exist_ok=True)
-        for file, text in texts.items():
-            (folder / file).write_text(text, encoding="utf-8")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for file, text in texts.items():
+                (folder / file).write_text(text, encoding="utf-8", errors="backslashreplace")
+        except OSError as error:
+            raise ArgumentError(f"FUSECL_DUMP must name a folder that can be written: {error}") from None

@@ -1,8 +1,9 @@
 """The options of `compile`, checked when it is applied."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from fusecl.ir.errors import ArgumentError, LayoutError
@@ -24,6 +25,10 @@ class Options:
     tune: bool
 
     def __post_init__(self) -> None:
+        if self.outputs and len(set(self.outputs)) < len(self.outputs):
+            raise ArgumentError(f"outputs must be distinct names, not {list(self.outputs)}")
+        if not isinstance(self.device, Device | str | Integral | None) or isinstance(self.device, bool):
+            raise ArgumentError(f"device must be a Device, an index or part of a name, not {self.device!r}")
         if self.layout != "auto" and rank_of(self.layout) < 3:
             raise LayoutError(
                 f"layout {self.layout} has no spatial axes, so no convolution or pooling can use it"
@@ -36,7 +41,7 @@ class Options:
 
 
 def _require_among(what: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
+    if not isinstance(value, Hashable) or value not in choices:
         raise ArgumentError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 

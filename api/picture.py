@@ -2,11 +2,22 @@
 
 import html
 import textwrap
+from collections.abc import Sequence
 
 import graphviz
 
-from fusecl.exec_graph import is_step, operations_of, producer, results_of, step_source, step_type, steps_of
-from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.exec_graph import (
+    is_step,
+    operations_of,
+    printable,
+    producer,
+    results_of,
+    step_source,
+    step_type,
+    steps_of,
+)
+from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
 from fusecl.ir.printer import dtype_text, layout_text
 
 _FILLS = {
@@ -17,37 +28,58 @@ _FILLS = {
     "MatMul": "#d6e6fb",
 }
 _GREY = "#5f6b7a"
+_INK = "#1f2937"
+_LONGEST_LINE = 60
+_NO_GRAPHVIZ = "drawing a graph needs Graphviz's `dot` program (Debian: graphviz, conda-forge: graphviz)"
 
 
 class Dot(str):
+    """Graphviz text."""
+
+    def svg(self) -> str:
+        try:
+            return str(graphviz.Source(self).pipe("svg", encoding="utf-8"))
+        except graphviz.ExecutableNotFound:
+            raise UnsupportedError(_NO_GRAPHVIZ) from None
+
     def _repr_svg_(self) -> str:
-        return str(graphviz.Source(self).pipe("svg", encoding="utf-8"))
+        try:
+            return self.svg()
+        except UnsupportedError as error:
+            text = f'<text x="4" y="18" font-size="13" fill="{_GREY}">{html.escape(str(error))}</text>'
+            return f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="28">{text}</svg>'
 
 
-def _label(title: str, details: list[str]) -> str:
-    """An HTML label. Users' names are escaped, and what cannot be printed is spelled out."""
+def _text(line: str) -> str:
+    """For an HTML label, in which a backslash would start one of Graphviz's own escapes."""
+    line = printable(line)
+    line = line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…"
+    return html.escape(line).replace("\\", "&#92;&#92;")
 
-    def text(line: str) -> str:
-        printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-        return html.escape(printable).replace("\\", "&#92;&#92;")
 
-    lines = [f'<font point-size="10" color="{_GREY}">{text(line)}</font>' for line in details if line]
-    return f"<{'<br/>'.join([f'<b>{text(title)}</b>'] * bool(title) + lines)}>"
+def _small(line: str, colour: str = _INK) -> str:
+    return f'<font point-size="10" color="{colour}">{_text(line)}</font>'
+
+
+def _label(*rows: str) -> str:
+    cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{cells}</table>>'
 
 
 def picture(graph: Graph) -> Dot:
     drawing = graphviz.Digraph(
         graph_attr={"ranksep": "0.22", "nodesep": "0.35", "bgcolor": "white", "pad": "0.15"}
     )
-    drawing.attr("node", fontname="Helvetica", fontsize="12")
+    drawing.attr("node", fontname="Helvetica", fontsize="11", fontcolor=_INK, height="0.2")
     drawing.attr("edge", color=_GREY, arrowsize="0.6")
     names: dict[object, str] = {}
 
-    def step(key: object, kind: str, details: list[str]) -> str:
+    def step(key: object, kind: str, note: str, details: Sequence[str] = ()) -> str:
         fill = _FILLS.get(kind.partition("_")[0], "#ece8f7")
         names[key] = f"step{len(names)}"
-        style = {"shape": "box", "style": "rounded,filled", "color": _GREY, "margin": "0.18,0.07"}
-        drawing.node(names[key], _label(kind, details), fillcolor=fill, **style)
+        style = {"shape": "box", "style": "rounded,filled", "color": _GREY, "margin": "0.12,0.04"}
+        title = f"<b>{kind}</b>" + (f" {_small(f' {note}', _GREY)}" if note else "")
+        drawing.node(names[key], _label(title, *map(_small, details)), fillcolor=fill, **style)
         return names[key]
 
     def tensor(value: Node) -> str | None:
@@ -57,29 +89,30 @@ def picture(graph: Graph) -> Dot:
         if ("tensor", value) not in names:
             name = names["tensor", value] = f"tensor{len(names)}"
             text = f"{dtype_text(value.dtype)} [{', '.join(map(str, value.shape))}]  {layout_text(value)}"
-            drawing.node(name, _label("", [text]), shape="plaintext", height="0.2", margin="0.04,0.02")
+            drawing.node(name, _label(_small(text, _GREY)), shape="plaintext", margin="0.02,0")
             drawing.edge(names[source], name, arrowhead="none")
         return names["tensor", value]
 
     for node in (*graph.inputs, *filter(is_step, graph.nodes)):
-        name = step(node, step_type(node), _details(node))
+        name = step(node, step_type(node), node.attrs.get("name") or step_source(node) or "", _details(node))
         for operand in filter(None, dict.fromkeys(map(tensor, node.inputs))):
             drawing.edge(operand, name)
     for output, node in results_of(graph).items():
-        name = step(output, "Output", [output])
+        name = step(output, "Output", output)
         if value := tensor(node):
             drawing.edge(value, name)
     return Dot(drawing.source)
 
 
 def _details(node: Node) -> list[str]:
-    if node.op == "input":
-        return [node.attrs["name"]]
-    if node.op != "fused":
-        inside = [step_type(x) for body in subgraphs(node).values() for x in steps_of(body)]
-        return [*textwrap.wrap(", ".join(inside), 40, max_lines=3), step_source(node) or ""]
-    words = [
-        " ".join(map(str, (x.op, *filter(None, map(x.attrs.get, ("combine", "window"))))))
-        for x in operations_of(node)
-    ]
-    return [*textwrap.wrap(", ".join(words), 40, max_lines=3), step_source(node) or ""]
+    if node.op == "fused":
+        words = [_operation(x) for x in operations_of(node)]
+    else:
+        words = [step_type(x) for body in subgraphs(node).values() for x in steps_of(body)]
+    return textwrap.wrap(", ".join(words), 44, max_lines=3)
+
+
+def _operation(node: Node) -> str:
+    if node.op == "maximum" and any(is_literal(x) and x.attrs["value"] == 0 for x in node.inputs):
+        return "relu"
+    return " ".join(map(str, (node.op, *filter(None, map(node.attrs.get, ("combine", "window"))))))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fusecl import reference
 from fusecl.compiled import compile
 from fusecl.ir.errors import ArgumentError, DTypeError
 from fusecl.tracer import trees
@@ -22,6 +23,13 @@ def _require_function(fun: Any) -> None:
         raise DTypeError(f"a transform takes a function, not a {type(fun).__name__}. Write grad(f)(x)")
 
 
+def _call(traceable: Function, compiled: Callable[[], Function], /, *args: Any, **kwargs: Any) -> Any:
+    if current_trace():
+        return traceable(*args, **kwargs)
+    with reference.running(False):  # NumPy alone cannot transform a function.
+        return compiled()(*args, **kwargs)
+
+
 def _on_device(traceable: Function, like: Function) -> Function:
     """`traceable`, under the name and signature of `like`, and compiled when no trace is in progress."""
     _require_function(like)
@@ -30,7 +38,7 @@ def _on_device(traceable: Function, like: Function) -> Function:
 
     @named
     def transformed(*args: Any, **kwargs: Any) -> Any:
-        return (traceable if current_trace() else compiled())(*args, **kwargs)
+        return _call(traceable, compiled, *args, **kwargs)
 
     return transformed
 
@@ -91,7 +99,7 @@ def grad(
 def _called_once(traceable: Function, fun: Function, *args: Any) -> Any:
     """`traceable(*args)`, whose arguments are not those of `fun`."""
     _require_function(fun)
-    return (traceable if current_trace() else compile(traceable))(*args)
+    return _call(traceable, lambda: compile(traceable), *args)
 
 
 def jvp(fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:

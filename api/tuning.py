@@ -1,4 +1,4 @@
-"""`tune=True`: times the schedules of each matmul, convolution and attention kernel, and keeps the fastest."""
+"""`tune=True`: times the schedules of each matmul, convolution and attention, and keeps the fastest."""
 
 import re
 import time
@@ -28,7 +28,9 @@ _WORTH_CHANGING = 0.97
 
 
 class Tuner:
-    def __init__(self, device: Device, options: Options) -> None:
+    def __init__(self, device: Device, options: Options, may_run: bool) -> None:
+        """Unless it `may_run` kernels, it only looks winners up."""
+        self._may_run = may_run
         self._device, self._flags = device, (options.float64 == "demote", options.precision == "tf32")
         self._winners = tuning_file.read(str(device))
 
@@ -36,6 +38,8 @@ class Tuner:
         graph = _alone(kernel)
         key = disk_cache.key_of(re.sub(r"  # .*", "", graph_text(graph)), self._flags, names)
         if self._winners.get(key) not in names:
+            if not self._may_run or len(names) == 1:
+                return names[0]
             seconds = self.timings(graph, names)
             best = min(seconds, key=seconds.__getitem__)
             self._winners[key] = best if seconds[best] < _WORTH_CHANGING * seconds[names[0]] else names[0]
@@ -49,9 +53,7 @@ class Tuner:
         deadline = time.monotonic() + SECONDS_PER_KERNEL
         expected, first = self._run(graph, names[0], operands)
         seconds = {names[0]: first}
-        for name in tqdm(
-            names[1:], f"tuning {graph.nodes[0].source}", leave=False, disable=None, unit="schedule"
-        ):
+        for name in tqdm(names[1:], "tuning", leave=False, disable=None, unit="schedule"):
             if time.monotonic() > deadline:
                 break
             try:
@@ -81,7 +83,7 @@ def _alone(kernel: Node) -> Graph:
 
 
 def _sample(random: np.random.Generator, x: Node) -> NDArray[Any]:
-    """Small whole numbers: their sums are exact in any order, so a right schedule agrees after any epilogue."""
+    """Small whole numbers: their sums are exact in any order, so right schedules agree after any epilogue."""
     block = random.integers(-2 * (x.dtype.kind in "if"), 3, min(x.size, 100_003)).astype(x.dtype)
     return np.resize(block, x.shape)
 
@@ -89,5 +91,8 @@ def _sample(random: np.random.Generator, x: Node) -> NDArray[Any]:
 def _agrees(result: NDArray[Any], expected: NDArray[Any]) -> bool:
     if np.array_equal(result, expected, equal_nan=True):
         return True
-    # Attention's weights are not whole.
-    return expected.dtype.kind == "f" and np.allclose(result, expected, 1e-2, 1e-2, equal_nan=True)
+    if expected.dtype.kind != "f":
+        return False
+    # Attention's weights are not whole, and nor are operands that the kernel computes.
+    typical = np.median(np.abs(np.nan_to_num(expected)))
+    return np.allclose(result, expected, 1e-2, 1e-2 * min(typical or 1, 1), equal_nan=True)
