@@ -177,6 +177,11 @@ def _parameter(name: str, leaf: Any) -> Parameter:
     return Parameter(name, dtype, (), Form.SCALAR if isinstance(leaf, np.generic) else Form.WEAK)
 
 
+def quick_key(args: tuple[Any, ...]) -> tuple[Hashable, ...]:
+    """The key of a `Call` on just `Array`s and floats. For other arguments, it is the key of no call."""
+    return None, *[x._signature if type(x) is Array else float if type(x) is float else None for x in args]
+
+
 class Call:
     __slots__ = ("_binder", "arrays", "key", "leaves", "structure", "values")
 
@@ -189,10 +194,11 @@ class Call:
         self.values: list[Any] = []
         """The run-time ones among the leaves."""
         self.arrays: list[Array] = []
-        keys: list[Hashable] = [self.structure]
+        is_flat = not kwargs and self.structure.num_nodes == len(args) + 3 == len(self.leaves) + 3
+        keys: list[Hashable] = [None if is_flat else self.structure]
         for position, leaf in enumerate(self.leaves):
             if type(leaf) is Array:
-                keys.append(leaf._desc)
+                keys.append(leaf._signature)
                 self.arrays.append(leaf)
             elif type(leaf) is np.ndarray and leaf.flags.c_contiguous:
                 keys.append((leaf.dtype, leaf.shape, None))

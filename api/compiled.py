@@ -8,11 +8,12 @@ import threading
 import types
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
-from fusecl.arguments import Binder, Call, Spec, Static
+from fusecl import reference
+from fusecl.arguments import Binder, Call, Spec, Static, quick_key
 from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
 from fusecl.ir.plan import Launch
 from fusecl.lowered import Lowered
@@ -35,6 +36,7 @@ class RetracingWarning(UserWarning):
 class _Entry:
     executable: Executable
     assemble: Fetch
+    on_device: bool
 
 
 class Compiled:
@@ -55,9 +57,13 @@ class Compiled:
         if current_trace():
             args = tuple(x.value if type(x) is Static else x for x in args)
             return call_inline(lambda: self.__wrapped__(*args, **kwargs), self._options.outputs)
-        call = Call(self._binder, args, kwargs)
-        entry = self._entry(call)
-        return entry.assemble(entry.executable(call.values, bool(call.arrays)), call.values)
+        if reference.is_running():
+            return reference.call(self.__wrapped__, args, kwargs, self._options.outputs)
+        values: Sequence[Any] = args
+        if kwargs or not (entry := self._entries.get(quick_key(args))):
+            call = Call(self._binder, args, kwargs)
+            entry, values = self._entry(call), call.values
+        return entry.assemble(entry.executable(values, entry.on_device), values)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace, optimise and generate code, but run nothing. A `Spec` may stand for an array."""
@@ -113,18 +119,16 @@ class Compiled:
     def _entry(self, call: Call) -> _Entry:
         if any(type(value) is Spec for value in call.values):
             raise ArgumentError(f"a Spec has no values, so it suits {self._name}.lower(...) but not a call")
-        key = (*call.key, *[array._device for array in call.arrays])
-        if entry := self._entries.get(key):
+        if entry := self._entries.get(call.key):
             return entry
         refuse_if_forked()
         with self._lock:
-            if not (entry := self._entries.get(key)):
+            if not (entry := self._entries.get(call.key)):
                 device, traced = self._device(call), self._trace(call)
-                entry = _Entry(
-                    Lowered(traced.graph, self._options, device, keeps_stages=False)._build(), traced.assemble
-                )
+                lowered = Lowered(traced.graph, self._options, device, keeps_stages=False)
+                entry = _Entry(lowered._build(), traced.assemble, bool(call.arrays))
                 self._warn_of_retracing(call)
-                self._entries[key] = entry
+                self._entries[call.key] = entry
                 for oldest in list(self._entries)[:-_MOST_TRACES]:
                     self._entries.pop(oldest, None)
             return entry
@@ -150,7 +154,7 @@ def _forget(owner: weakref.ref[Compiled], identity: int) -> None:
     if compiled := owner():
         token = compiled._receivers.pop(identity)
         for key in list(compiled._entries):
-            if key[1] is token:
+            if key[1:] and key[1] is token:
                 compiled._entries.pop(key, None)
 
 
@@ -174,6 +178,14 @@ class _Method:
     def __reduce__(self) -> tuple[Any, ...]:
         return self._compiled.__get__, (self._instance,)
 
+    def __eq__(self, other: object) -> bool:
+        return (
+            type(other) is _Method and other._compiled is self._compiled and other._instance is self._instance
+        )
+
+    def __hash__(self) -> int:
+        return hash((self._compiled, id(self._instance)))
+
 
 def unbound(function: Any, args: tuple[Any, ...]) -> tuple[Compiled, tuple[Any, ...]]:
     """A compiled function or method, or a plain function, as a `Compiled` and its whole arguments."""
@@ -182,11 +194,23 @@ def unbound(function: Any, args: tuple[Any, ...]) -> tuple[Compiled, tuple[Any, 
     return function if isinstance(function, Compiled) else compile(function), args
 
 
+class _Keywords(TypedDict, total=False):
+    static_argnums: int | Iterable[int]
+    static_argnames: str | Iterable[str]
+    outputs: Iterable[str] | None
+    device: Device | str | int | None
+    layout: str
+    precision: str
+    float64: str
+    disable: Iterable[str]
+    tune: bool
+
+
 @overload
-def compile(fn: Callable[..., Any], **options: Any) -> Compiled: ...
+def compile(fn: Callable[..., Any], **options: Unpack[_Keywords]) -> Compiled: ...
 @overload
-def compile(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
-def compile(  # type: ignore[misc]
+def compile(fn: None = None, **options: Unpack[_Keywords]) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(
     fn: Callable[..., Any] | None = None,
     *,
     static_argnums: int | Iterable[int] = (),

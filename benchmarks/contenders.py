@@ -1,5 +1,6 @@
 """Sets a case up for fusecl and for each peer, at the same precision and with its inputs on the device."""
 
+import dataclasses
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -32,13 +33,13 @@ def _program(case: Case, library: str, xp: Any) -> Callable[..., Any]:
     return case.ports[library]() if library in case.ports else partial(case.program, xp=xp)
 
 
-def fusecl_on_device(case: Case, options: Options) -> Contender:
+def fusecl_on_device(case: Case, options: Options, device: fusecl.Device | None = None) -> Contender:
     def resident(seed: int) -> Any:
         x = case.inputs[seed]
         make = fusecl.compile(
             lambda block: fusecl.reorder(x.tiled(block), x.layout) if x.layout else x.tiled(block)
         )
-        return make(fusecl.to_device(x.block(seed)))
+        return make(fusecl.to_device(x.block(seed), device))
 
     arguments = [resident(seed) for seed in range(len(case.inputs))]
     compiled = fusecl.compile(case.program, precision=options.precision)
@@ -46,6 +47,13 @@ def fusecl_on_device(case: Case, options: Options) -> Contender:
         lambda: [result.block_until_ready() for result in as_list(compiled(*arguments))],
         lambda result, index: np.asarray(fusecl.compile(lambda y: y[index])(result)),
     )
+
+
+def fusecl_portable(case: Case, options: Options) -> Contender:
+    """With only the kernels that every vendor's GPU gets."""
+    device = fusecl.default_device()
+    target = dataclasses.replace(device._target, features=frozenset({"fp64"}), compute_capability=0)
+    return fusecl_on_device(case, options, fusecl.Device(device._device, target))
 
 
 def fusecl_from_host(case: Case, options: Options) -> Contender:

@@ -10,9 +10,17 @@ import numpy as np
 from benchmarks import bare
 from benchmarks.case import Case, Options
 from benchmarks.clock import median_seconds
-from benchmarks.contenders import PEERS, Contender, as_list, fusecl_from_host, fusecl_on_device
+from benchmarks.contenders import (
+    PEERS,
+    Contender,
+    as_list,
+    fusecl_from_host,
+    fusecl_on_device,
+    fusecl_portable,
+)
 
 FROM_HOST = "fusecl, NumPy in/out"
+PORTABLE = "fusecl, portable"
 
 _CHECKED_ON_GPU = 2**20
 """Elements of the first input. All of a GPU's input would take float64 NumPy minutes."""
@@ -22,7 +30,7 @@ _MOST_HOST_BYTES = 2**28
 def compare(cases: Iterable[Case], options: Options) -> list[bool]:
     """For each case that the options select, whether fusecl gave the right result."""
     outcomes: list[bool] = []
-    speeds: dict[str, list[float]] = {"fusecl": [], FROM_HOST: []}
+    speeds: dict[str, list[float]] = {"fusecl": [], FROM_HOST: [], PORTABLE: []}
     for case in filter(lambda case: options.wants(case.name), cases):
         ours, theirs = _compare_case(case, options)
         outcomes.append(None not in ours.values())
@@ -67,6 +75,8 @@ def _compare_case(case: Case, options: Options) -> tuple[dict[str, float | None]
     ours = {"fusecl": row("fusecl", fusecl_on_device)}
     if sum(x.nbytes for x in case.inputs) <= _MOST_HOST_BYTES or not options.on_gpu:
         ours[FROM_HOST] = row(FROM_HOST, fusecl_from_host)
+    if options.on_gpu and case.flops and _is_float32(options):
+        ours[PORTABLE] = row(PORTABLE, fusecl_portable)
     peers = [name for name in case.peers if options.peers is None or name in options.peers]
     if others := [name for name in options.peers or () if name not in peers]:
         print(f"  not among this row's peers: {', '.join(others)}")

@@ -14,6 +14,7 @@ POCL = "Portable Computing Language"
 _DRIVERS_VARIABLE = "OCL_ICD_FILENAMES"
 _INTEL_WITH_VNNI = "2026.22."
 """Calling LLVM's intrinsic with a signature that the driver does not expect ends the process."""
+_FIRST_DRIVER_WITH_WGMMA = 530
 
 
 def opencl_devices() -> list[cl.Device]:
@@ -78,6 +79,8 @@ def target_of(device: cl.Device) -> Target:
     if device.platform.name == "NVIDIA CUDA" and device.compute_capability_major_nv >= 7:
         capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
         features.add("dp4a")
+        if capability == 90 and int(device.driver_version.split(".")[0]) >= _FIRST_DRIVER_WITH_WGMMA:
+            features.add("wgmma")
     return Target(
         kind="cpu" if is_cpu else "gpu",
         vector_bytes=vector_bytes,

@@ -6,7 +6,7 @@ from importlib import metadata
 import pyopencl as cl
 
 from fusecl.ir.errors import DeviceError
-from fusecl.ir.plan import Plan
+from fusecl.ir.plan import HOPPER_ONLY, Plan
 from fusecl.runtime import disk_cache
 from fusecl.runtime.bindings import BuildError, Program, binary_of, build
 from fusecl.runtime.device import Connection
@@ -27,7 +27,14 @@ def built_program(connection: Connection, plan: Plan) -> Program:
         with contextlib.suppress(BuildError):
             return build(connection.context, binary, options)
     program = _from_source(connection, plan, options)
-    disk_cache.write(key, binary_of(program))
+    binary = binary_of(program)
+    if HOPPER_ONLY in plan.source:
+        binary = binary.replace(HOPPER_ONLY.encode(), b"").replace(b".target sm_90", b".target sm_90a", 1)
+        try:
+            program = build(connection.context, binary, options)
+        except BuildError as error:
+            raise DeviceError(f"the driver refused wgmma in {', '.join(plan.kernels)}:\n{error}") from None
+    disk_cache.write(key, binary)
     return program
 
 
