@@ -18,8 +18,8 @@ _LOGIC = {
     **dict.fromkeys(("add", "maximum", "bitwise_or"), "{} | {}"),
     **dict.fromkeys(("multiply", "minimum", "bitwise_and"), "{} & {}"),
     **dict.fromkeys(("not_equal", "bitwise_xor"), "{} ^ {}"),
-    **{"equal": "{} == {}", "invert": "!{}", "less": "(!{}) & {}", "less_equal": "(!{}) | {}"},
-    **{"greater": "{} & !{}", "greater_equal": "{} | !{}"},
+    **{"equal": "{} == {}", "invert": "{no}{}", "less": "({no}{}) & {}", "less_equal": "({no}{}) | {}"},
+    **{"greater": "{} & {no}{}", "greater_equal": "{} | {no}{}"},
 }
 _WHOLE = ("floor", "ceil", "trunc", "rint")
 _EXACT = {*_WHOLE, "negative", "absolute", "copysign", "maximum", "minimum", "nextafter", "fmod"}
@@ -65,7 +65,8 @@ class _Speller:
         ):
             return self.a
         if self.dtype == BOOL:
-            return _LOGIC[op].format(self.a, self.b)
+            # A true lane has all its bits set.
+            return _LOGIC[op].format(self.a, self.b, no="~" if self.width > 1 else "!")
         if op in _COMPARISONS:
             return self._mask(f"{self.a} {_COMPARISONS[op]} {self.b}")
         if op in ("isnan", "isinf", "signbit"):

@@ -176,7 +176,7 @@ def recombine(expr: Expr) -> Expr:
         return expr
     plain = _without_remainders(expr)
     for atom, scale in plain.terms:
-        if isinstance(atom, Division) and scale % atom.divisor == 0:
+        if isinstance(atom, Division) and not atom.is_remainder and scale % atom.divisor == 0:
             factor, present = -scale // atom.divisor, dict(plain.terms)
             if all(present.get(part) == factor * inner for part, inner in atom.numerator.terms):
                 parts = (plain, atom.numerator, _atom(atom), atom.numerator % atom.divisor)

@@ -1,5 +1,6 @@
 """The benchmarks run, and check their results, at sizes that take no time."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ def benchmarks(*arguments):
 def test_every_array_program_matches_numpy():
     run = benchmarks("fusion", "dense", "--odd", "--peers", "numpy")
     assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout.count("=> fusecl: ") == 11
+    assert len(re.findall(r"^  fusecl +[\d.]+ ms", run.stdout, re.MULTILINE)) == 11
 
 
 @pytest.mark.parametrize(

@@ -80,3 +80,16 @@ def test_text():
         "-i",
         "((i + j) / 4)",
     ]
+
+
+def test_a_remainder_is_not_recombined_as_a_quotient():
+    """A tile's rows and columns, split into the axes of a convolution and put together as an address."""
+
+    def address(item, step):
+        row, column = step * 16 + item // 64 + 12, item % 64
+        along_rows = row // 20 * 500 + row // 5 % 4 * 100 + row % 5 * 20
+        return along_rows + column // 20 * 100 + column // 10 % 2 * 20 + column % 10
+
+    item, step = np.indices((256, 4))
+    expr = recombine(address(Var("i", 256).expr, Var("t", 4).expr))
+    assert np.array_equal(value_of(expr, {"i": item, "t": step}), address(item, step))

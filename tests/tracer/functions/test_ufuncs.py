@@ -1,3 +1,4 @@
+import functools
 import itertools
 import operator
 
@@ -12,6 +13,8 @@ from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE
 DTYPES = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
 FLOATS = [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.5, -3.0, 7.0, np.inf, -np.inf, np.nan]
 BINARY = [ufunc for ufunc in ELEMENTWISE if (ufunc.nin, ufunc.nout) == (2, 1)]
+WRONG_ALONG_ROWS = (np.arctan2, np.power)
+"""With AVX-512, NumPy's own `reduce` of these skips elements along the last axis."""
 by_name = {"ids": lambda ufunc: ufunc.__name__}
 
 
@@ -87,18 +90,25 @@ def test_signs_of_zeros(ufunc):
 
 @pytest.mark.parametrize("ufunc", [ufunc for ufunc in BINARY if ufunc is not np.ldexp], **by_name)
 def test_folds(cases, ufunc):
+    axis = 0 if ufunc in WRONG_ALONG_ROWS else 1
     for dtype in ("?", "i1", "u4", "f4", "f8"):
         x = np.array([[3, 1, 2], [2, 0, 1], [1, 2, 2]], dtype)
         for fold in (
-            lambda x: (ufunc.reduce(x), ufunc.reduce(x, 1, keepdims=True, initial=1)),
+            lambda x: (ufunc.reduce(x), ufunc.reduce(x, axis, keepdims=True, initial=1)),
             lambda x: ufunc.reduce(x, None),
             lambda x: ufunc.reduce(x[:0]),
-            lambda x: ufunc.reduce(x, 1, where=x != 2, initial=1),
+            lambda x: ufunc.reduce(x, axis, where=x != 2, initial=1),
             lambda x: ufunc.accumulate(x, 1),
             lambda x: ufunc.reduceat(x, [0, 2, 1]),
             lambda x: ufunc.outer(x, x[0]),
         ):
             cases.agrees(fold, x)
+
+
+@pytest.mark.parametrize("ufunc", WRONG_ALONG_ROWS, **by_name)
+def test_folds_along_rows_go_in_order(ufunc):
+    x = np.array([[3, 1.5, 2], [2, 0.5, 3]])
+    np.testing.assert_allclose(run(lambda x: ufunc.reduce(x, 1), x), functools.reduce(ufunc, x.T), 1e-12)
 
 
 @pytest.mark.parametrize("ufunc", [np.fmax, np.fmin, np.maximum, np.logaddexp, np.logaddexp2], **by_name)
