@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import sys
 import threading
 import types
 import warnings
@@ -84,7 +85,11 @@ class Compiled:
             return self
         return _Method(self, instance if dataclasses.is_dataclass(instance) else self._receiver(instance))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if a worker can import it, which lets all its tasks there share the traces."""
+        name, module = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        if self.__module__ != "__main__" and getattr(module, name, None) is self:
+            return name
         return Compiled, (self.__wrapped__, self._options)
 
     def __repr__(self) -> str:
@@ -92,14 +97,15 @@ class Compiled:
 
     def _receiver(self, instance: object) -> Static:
         """An object's attributes are constants, so each object has its own traces, which go when it does."""
-        with self._lock:
-            if id(instance) not in self._receivers:
-                try:
-                    weakref.finalize(instance, _forget, weakref.ref(self), id(instance))
-                    self._receivers[id(instance)] = object()
-                except TypeError:
-                    self._receivers[id(instance)] = Static(instance, None)  # Keeps the id from being reused.
-            return Static(instance, self._receivers[id(instance)])
+        # No lock: it is held for a whole compile, and methods reach each other while they are traced.
+        if id(instance) not in self._receivers:
+            try:
+                weakref.finalize(instance, _forget, weakref.ref(self), id(instance))
+                token = object()
+            except TypeError:
+                token = Static(instance, None)  # Keeps the id from being reused.
+            self._receivers.setdefault(id(instance), token)
+        return Static(instance, self._receivers[id(instance)])
 
     def _device(self, call: Call) -> Device:
         chosen = self._options.device
@@ -151,8 +157,7 @@ class Compiled:
 
 
 def _forget(owner: weakref.ref[Compiled], identity: int) -> None:
-    if compiled := owner():
-        token = compiled._receivers.pop(identity)
+    if (compiled := owner()) and (token := compiled._receivers.pop(identity, None)):
         for key in list(compiled._entries):
             if key[1:] and key[1] is token:
                 compiled._entries.pop(key, None)

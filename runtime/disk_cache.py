@@ -54,7 +54,8 @@ def read(key: str) -> bytes | None:
 def replace(path: Path, content: bytes) -> None:
     """Write a file that only its owner can read, whole or not at all."""
     with contextlib.suppress(OSError):
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        for parent in (root(), path.parent):  # `parents` would not get the mode.
+            parent.mkdir(0o700, parents=True, exist_ok=True)
         handle, temporary = tempfile.mkstemp(".part", dir=path.parent)
         try:
             with open(handle, "wb") as file:

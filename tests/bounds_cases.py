@@ -1,0 +1,126 @@
+"""Small programs at ragged sizes, to run where a stray access shows. Each checks its own results."""
+
+import contextlib
+import dataclasses
+import random
+from unittest import mock
+
+import numpy as np
+import pyopencl as cl
+import random_programs
+from fuzz.program import execute, source_of
+from fuzz.steps import random_program
+from harness import assert_same
+from targets import device_like
+
+import fusecl
+from fusecl import nn
+from fusecl.ir.errors import UnsupportedError
+from fusecl.runtime import replay
+from fusecl.runtime.pool import Pool
+
+
+def _conv(**options):
+    return lambda x, w: nn.relu(nn.conv2d(x, w, **options))
+
+
+def _winograd(x):
+    return nn.conv2d(x, whole_numbers("f4", (32, 32, 3, 3)), padding=1)
+
+
+def _scattered(x, at):
+    counts = np.zeros(5, np.float32)
+    np.add.at(counts, at, x)
+    return counts, x[at]
+
+
+SCHEDULES = {
+    "matmul": (lambda a, b: a @ b + a[:, :1], "f4 f4", (37, 19), (19, 35)),
+    "deep matmul": (lambda a, b: a.T @ b.T, "f4 f4", (261, 17), (18, 261)),
+    "int8 matmul": (nn.linear, "u1 i1", (17, 23), (19, 23)),
+    "conv": (_conv(padding=1), "f4 f4", (1, 5, 6, 7), (17, 5, 3, 3)),
+    "strided conv": (_conv(padding=2, stride=2, groups=2), "f4 f4", (2, 6, 7, 5), (18, 3, 3, 2)),
+    "depthwise conv": (_conv(padding=1, groups=5), "f4 f4", (1, 5, 4, 7), (5, 1, 3, 3)),
+    "constant conv": (_winograd, "f4", (1, 32, 7, 7)),
+    "pool": (lambda x: nn.max_pool2d(x, 3, 2, 1, ceil_mode=True), "f4", (1, 3, 8, 9)),
+    "row reductions": (lambda x: (x - x.max(1, keepdims=True), x.sum(1), x.argmin(1)), "f4", (3, 517)),
+    "column reductions": (lambda x: (x.sum(0), x.argmax(0)), "i4", (301, 7)),
+    "whole reduction": (np.sum, "f4", (20_011,)),
+    "scans": (lambda x: (x.cumsum(1), np.maximum.accumulate(x, 0)), "f4", (3, 601)),
+    "long scan": (np.cumsum, "f4", (9001,)),
+    "transposes": (lambda x: (x.mT + 1, x.transpose(2, 0, 1).copy()), "f4", (2, 67, 69)),
+    "attention": (nn.scaled_dot_product_attention, "f4 f4 f4", (2, 19, 7), (2, 37, 7), (2, 37, 5)),
+    "sorts": (lambda x: (np.sort(x, 0), np.argsort(x, 1, kind="stable")), "f4", (3, 301)),
+    "scatter": (_scattered, "f4 i4", (301,), (301,)),
+}
+
+
+def whole_numbers(dtype, shape):
+    low = 0 if np.dtype(dtype).kind == "u" else -3
+    return np.random.default_rng(shape).integers(low, 4, shape).astype(dtype)
+
+
+def schedule_case(name):
+    function, dtypes, *shapes = SCHEDULES[name]
+    return function, list(map(whole_numbers, dtypes.split(), shapes))
+
+
+def check_schedule(name, kind):
+    function, args = schedule_case(name)
+    assert_same(fusecl.compile(function, device=device_like(kind))(*args), function(*args))
+
+
+def check_network(seed, kind):
+    function, x, stored, forced = random_programs.network(seed)
+    placed = fusecl.to_device(x, device_like(kind), stored)
+    results = fusecl.compile(function, layout=forced or "auto")(placed)
+    assert_same([result.numpy() for result in results], list(function(x)))
+
+
+def check_mutations(seed, kind):
+    function, ours = random_programs.mutations(seed)
+    theirs = [np.copy(x) for x in ours]
+    assert_same(
+        (fusecl.compile(function, device=device_like(kind))(*ours), ours), (function(*theirs), theirs)
+    )
+
+
+def check_fuzzed(seed, kind):
+    program = random_program(random.Random(seed))
+    source = source_of(program.arguments, program.lines, program.unused())
+    with mock.patch("fusecl.compiled.choose_device", return_value=device_like(kind)):
+        try:
+            execute(source)
+        except UnsupportedError as error:
+            # A write to a reshape that may or may not be a view is rightly refused.
+            assert "may or may not" in str(error), source
+        except Exception as error:
+            raise AssertionError(source) from error
+
+
+@contextlib.contextmanager
+def poisoned_pool():
+    """Every block is lent with all bits set, which is NaN in each float dtype."""
+    take = Pool.take
+
+    def take_poisoned(pool, nbytes):
+        lease = take(pool, nbytes)
+        cl.enqueue_fill_buffer(pool._queue, lease.block.buffer, np.uint8(255), 0, lease.block.buffer.size)
+        return lease
+
+    with mock.patch.object(Pool, "take", take_poisoned):
+        yield
+
+
+@contextlib.contextmanager
+def edited_kernels(edit):
+    """Plants a fault: `edit` maps each kernel's source to what is built in its place."""
+    build = replay.built_program
+
+    def build_edited(connection, plan):
+        kernels = {name: edit(source) for name, source in plan.kernels.items()}
+        assert kernels != plan.kernels, "the edit found nothing to change"
+        return build(connection, dataclasses.replace(plan, kernels=kernels))
+
+    with mock.patch.object(replay, "built_program", build_edited):
+        yield
