@@ -17,7 +17,7 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0, or 1 after one line on stderr. A misused option exits with 2."""
-    options = _parser().parse_args(arguments)
+    options = _parsed(arguments)
     try:
         report = options.command(options)
         print(json.dumps(report.data, indent=2) if options.json else report.text.rstrip("\n"), flush=True)
@@ -30,6 +30,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
+
+
+def _parsed(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    # argparse leaves the inputs that follow an option over.
+    options, rest = parser.parse_known_args(arguments)
+    if unknown := [word for word in rest if word.startswith("-") or "inputs" not in options]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if rest:
+        options.inputs = [*options.inputs, *rest]
+    return options
 
 
 def _count(text: str) -> int:

@@ -29,6 +29,9 @@ _FILLS = {
 }
 _GREY = "#5f6b7a"
 _INK = "#1f2937"
+_SMALL = "13.5"
+_STRAIGHT = "8"
+"""The weight of the edges along the main chain, so that shortcuts bend around it."""
 _LONGEST_LINE = 60
 _NO_GRAPHVIZ = "drawing a graph needs Graphviz's `dot` program (Debian: graphviz, conda-forge: graphviz)"
 
@@ -58,7 +61,7 @@ def _text(line: str) -> str:
 
 
 def _small(line: str, colour: str = _INK) -> str:
-    return f'<font point-size="10" color="{colour}">{_text(line)}</font>'
+    return f'<font point-size="{_SMALL}" color="{colour}">{_text(line)}</font>'
 
 
 def _label(*rows: str) -> str:
@@ -68,17 +71,17 @@ def _label(*rows: str) -> str:
 
 def picture(graph: Graph) -> Dot:
     drawing = graphviz.Digraph(
-        graph_attr={"ranksep": "0.22", "nodesep": "0.35", "bgcolor": "white", "pad": "0.15"}
+        graph_attr={"ranksep": "0.25", "nodesep": "0.35", "bgcolor": "white", "pad": "0.15"}
     )
-    drawing.attr("node", fontname="Helvetica", fontsize="11", fontcolor=_INK, height="0.2")
-    drawing.attr("edge", color=_GREY, arrowsize="0.6")
+    drawing.attr("node", fontname="Helvetica", fontsize="15", fontcolor=_INK, height="0.2")
+    drawing.attr("edge", color=_GREY, arrowsize="0.7")
     names: dict[object, str] = {}
 
     def step(key: object, kind: str, note: str, details: Sequence[str] = ()) -> str:
         fill = _FILLS.get(kind.partition("_")[0], "#ece8f7")
         names[key] = f"step{len(names)}"
-        style = {"shape": "box", "style": "rounded,filled", "color": _GREY, "margin": "0.12,0.04"}
-        title = f"<b>{kind}</b>" + (f" {_small(f' {note}', _GREY)}" if note else "")
+        style = {"shape": "box", "style": "rounded,filled", "color": _GREY, "margin": "0.16,0.07"}
+        title = f"<b>{kind}</b>" + (f"&nbsp;&nbsp;{_small(note, _GREY)}" if note else "")
         drawing.node(names[key], _label(title, *map(_small, details)), fillcolor=fill, **style)
         return names[key]
 
@@ -89,14 +92,16 @@ def picture(graph: Graph) -> Dot:
         if ("tensor", value) not in names:
             name = names["tensor", value] = f"tensor{len(names)}"
             text = f"{dtype_text(value.dtype)} [{', '.join(map(str, value.shape))}]  {layout_text(value)}"
-            drawing.node(name, _label(_small(text, _GREY)), shape="plaintext", margin="0.02,0")
-            drawing.edge(names[source], name, arrowhead="none")
+            drawing.node(name, text, shape="plaintext", margin="0.02,0.02", fontsize=_SMALL, fontcolor=_GREY)
+            drawing.edge(names[source], name, arrowhead="none", weight=_STRAIGHT)
         return names["tensor", value]
 
-    for node in (*graph.inputs, *filter(is_step, graph.nodes)):
+    steps = [*graph.inputs, *filter(is_step, graph.nodes)]
+    for previous, node in zip([None, *steps], steps, strict=False):
         name = step(node, step_type(node), node.attrs.get("name") or step_source(node) or "", _details(node))
-        for operand in filter(None, dict.fromkeys(map(tensor, node.inputs))):
-            drawing.edge(operand, name)
+        for x in dict.fromkeys(node.inputs):
+            if operand := tensor(x):
+                drawing.edge(operand, name, weight=_STRAIGHT if producer(x) is previous else "1")
     for output, node in results_of(graph).items():
         name = step(output, "Output", output)
         if value := tensor(node):

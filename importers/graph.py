@@ -10,6 +10,7 @@ import numpy as np
 
 from fusecl.importers.arrays import Tensor
 from fusecl.importers.errors import ModelError, blamed_on
+from fusecl.tracer.trace import attributed_to
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Graph:
         values = {**self._weights, **given}
         for step in self._steps:
             # The formats define overflow and NaN as results, not as faults.
-            with blamed_on(step.label), np.errstate(all="ignore"):
+            with blamed_on(step.label), attributed_to(step.label), np.errstate(all="ignore"):
                 results = step.run(*(values[name] if name else None for name in step.inputs))
                 if any(step.outputs[len(results) :]):
                     raise ModelError(f"it names {len(step.outputs)} outputs, but gives {len(results)}")

@@ -19,13 +19,13 @@ DType = np.dtype[Any]
 
 
 class Source(NamedTuple):
-    """A line of the user's code."""
+    """A line of the user's code or, with line 0, a part of a model that `file` describes."""
 
     file: str
     line: int
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return f"{os.path.basename(self.file)}:{self.line}" if self.line else self.file
 
 
 class Failure(NamedTuple):

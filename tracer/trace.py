@@ -20,6 +20,7 @@ MAX_NODES = 100_000
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 _inside_operation: ContextVar[bool] = ContextVar("inside_operation", default=False)
+_model_part: ContextVar[Source | None] = ContextVar("model_part", default=None)
 
 
 class Trace:
@@ -141,7 +142,19 @@ def user_frame() -> FrameType | None:
     return frame
 
 
+@contextmanager
+def attributed_to(label: str) -> Iterator[None]:
+    """A model has no lines, so its nodes name the part that they come from: the outermost one."""
+    token = _model_part.set(_model_part.get() or Source(label, 0))
+    try:
+        yield
+    finally:
+        _model_part.reset(token)
+
+
 def user_source() -> Source | None:
+    if part := _model_part.get():
+        return part
     frame = user_frame()
     return Source(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
@@ -172,7 +185,7 @@ def _as_our_error(error: BaseException) -> Error | None:
 def located(error: Error, source: Source | None = None) -> Error:
     """`error`, with the user's line before its message."""
     source = source or user_source()
-    if source and not hasattr(error, "source"):
+    if source and source.line and not hasattr(error, "source"):
         error.source = source  # type: ignore[attr-defined]
         error.args = (f"{source}: {error}",)
         if isinstance(error, errors.AxisError):

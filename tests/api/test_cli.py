@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 import time
@@ -22,7 +23,8 @@ X, B = np.float32([[1, 2], [-3, 4]]), np.float32([[1, 1, 1], [0, 0, 0]])
 RESULTS = {"y": np.float32([[2, 3, 0], [0, 4, 0]]), "file": -X}
 MODELS = {
     "net": """(float[batch, 2] x, float[batch, 3] b) => (float[batch, 3] y, float[batch, 2] file)
-        <float[2, 3] w = {1, 0, -1, 0, 1, -1}> { p = MatMul(x, w) s = Add(p, b) y = Relu(s) file = Neg(x) }""",
+        <float[2, 3] w = {1, 0, -1, 0, 1, -1}>
+        { p = MatMul(x, w) s = Add(p, b) y = Relu(s) file = Neg(x) }""",
     "reshape": "(float[?, 2] x, int64[1] to) => (float[?] y) { r = Reshape(x, to) y = Neg(r) }",
     "odd": "(float[2] x) => (int64[1, ?] y) { u = Unique(x) y = NonZero(u) }",
     "cycle": "(float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }",
@@ -76,12 +78,15 @@ def test_help_has_an_example_and_the_manual_has_each_option(name, capsys):
         main([name, "--help"])
     text, manual = capsys.readouterr().out, (Path(__file__).parents[2] / "docs/command-line.md").read_text()
     assert f"example: fusecl {name}" in text
-    assert [x for x in text.split() if x[:2] == "--" and x.rstrip(",") not in manual] == []
+    assert [x for x in re.findall(r"--\w+", text) if x not in manual] == []
 
 
 @pytest.mark.parametrize(
     "line",
-    ["", "bench net.onnx --runs 0", "bench net.onnx --dim 3", "inspect net.onnx --shape x=2,a", "cache wipe"],
+    [
+        *("", "bench net.onnx --runs 0", "bench net.onnx --dim 3", "inspect net.onnx --shape x=2,a"),
+        *("cache wipe", "devices all", "run net.onnx --fast"),
+    ],
 )
 def test_misuse_shows_the_usage(line, capsys):
     with pytest.raises(SystemExit, match="2"):
@@ -207,6 +212,10 @@ def test_inspect_views(command, view, key, text):
     shown = command(f"inspect net.onnx {view}")
     assert text in shown and text in str(command(f"inspect net.onnx {view} --json")[key])
     assert ".py:" not in shown, "a model file has no lines of Python"
+
+
+def test_explain_names_the_models_nodes(command):
+    assert "Eltwise at Neg node 'file': negative" in command("inspect net.onnx --explain")
 
 
 def test_compile_options_reach_the_compiler(command):

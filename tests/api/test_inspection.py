@@ -140,7 +140,7 @@ def test_explain_gives_a_reason_and_a_line_for_each_buffer_and_reorder():
 
 def test_explain_does_not_blame_the_caller_for_an_operands_reorder():
     compiled = compile(lambda a, b: a + b, disable="fold_reorders")
-    zeros = np.zeros(IMAGE.shape, np.float32)
+    zeros = np.zeros((2, 8, 6, 6), np.float32)
     text = compiled.lower(to_device(zeros, layout="NHWC"), to_device(zeros, layout="yxfb")).explain()
     assert "from yxfb to NHWC, because the operation" in text and "caller" not in text
 

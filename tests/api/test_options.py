@@ -1,5 +1,7 @@
 """The options of `compile`."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import assert_same
@@ -127,7 +129,8 @@ def test_demote_computes_in_float32_and_keeps_the_dtype(device):
     x = np.float64([1, 1 / 3, -7e20])
     compiled = compile(lambda x: (almost_cancel(x), x * 3), float64="demote", device=device_like(device))
     assert_same(compiled(x), (np.zeros(3), (x.astype(np.float32) * 3).astype(np.float64)))
-    assert not any("double" in kernel.source for kernel in compiled.lower(x).kernels if device == "small")
+    if device == "small":
+        assert not any(re.search(r"\bdouble\d*\b", kernel.source) for kernel in compiled.lower(x).kernels)
 
 
 def tagged(x):

@@ -28,7 +28,7 @@ def tried(monkeypatch, tmp_path):
 
     monkeypatch.setenv("FUSECL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(Tuner, "_run", dictated)
-    monkeypatch.setattr(Tuner, "timings", lambda self, graph, offered: timings(self, graph, offered[:2]))
+    monkeypatch.setattr(Tuner, "timings", lambda self, graph, offered: timings(self, graph, offered[:3:2]))
     return names
 
 
