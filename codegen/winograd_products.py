@@ -47,7 +47,7 @@ def winograd_schedules(conv: Node, target: Target) -> list[WinogradSchedule]:
     def cost(s: WinogradSchedule) -> float:
         size = s.rows * s.tiles
         items = -(-count // size) * panels // s.panels
-        # Beside the products: transforming the inputs again for each set of panels, and streaming the filters.
+        # Beside the products: transforming the inputs for each set of panels, and streaming the filters.
         work = size * s.panels * (1 + 10 / (s.panels * panel) + 2 / size + 0.5 / s.rows)
         return work * (-(-items // target.compute_units) + 0.25)
 

@@ -1,8 +1,8 @@
 """Programs and kernels, made beneath pyopencl's conveniences, which do harm inside other people's programs.
 
 `Program.build` obeys `PYOPENCL_BUILD_OPTIONS`, saves a failed source in a file, and reports a build log as a
-warning, which cannot be silenced for one thread. `Kernel` generates Python for calling it, which is never freed,
-and keeps that in an sqlite file in the home folder. Nothing here calls a kernel that way.
+warning, which cannot be silenced for one thread. `Kernel` generates Python for calling it, which is never
+freed, and keeps that in an sqlite file in the home folder. Nothing here calls a kernel that way.
 """
 
 import functools

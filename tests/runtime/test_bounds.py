@@ -34,7 +34,8 @@ def test_the_poison_shows_a_result_that_was_never_written(monkeypatch):
 @pytest.fixture
 def oclgrind(tmp_path):
     """Runs Python on the simulator, with a poisoned pool, and returns the simulator's reports."""
-    assert (program := shutil.which("oclgrind")), "Oclgrind is not installed"
+    program = shutil.which("oclgrind")
+    assert program, "Oclgrind is not installed"
     library = next(Path(program).resolve().parents[1].glob("lib*/**/liboclgrind-rt-icd.so"))
     (tmp_path / "oclgrind.icd").write_text(str(library))
 

@@ -149,8 +149,9 @@ def test_linear():
 def test_batch_norm(training):
     rng = np.random.default_rng(0)
     x, (mean, variance, weight, bias) = rng.normal(size=(3, 4, 5)), rng.uniform(0.5, 2, (4, 4))
-    running = torch.tensor(mean), torch.tensor(variance)
     import torch
+
+    running = torch.tensor(mean), torch.tensor(variance)
 
     torch.nn.functional.batch_norm(torch.tensor(x), *running, training=training, momentum=0.3)
     nn.batch_norm(x, mean, variance, training=training, momentum=0.3)
