@@ -110,9 +110,9 @@ class Compiled:
     def _device(self, call: Call) -> Device:
         chosen = self._options.device
         device = call.arrays[0].device if call.arrays and chosen is None else choose_device(chosen)
-        if stray := next((array for array in call.arrays if array.device is not device), None):
+        if stray := next((array.device for array in call.arrays if array.device is not device), None):
             raise DeviceError(
-                f"{self._name} runs on {device}, but got an Array on {stray.device}. Move it with to_device"
+                f"{self._name} runs on {device}, but got an Array on {stray}. Move it with to_device"
             )
         return device
 

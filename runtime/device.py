@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 import weakref
@@ -34,6 +35,10 @@ _has_started = _is_forked = False
 def _note_fork() -> None:
     global _is_forked
     _is_forked = _has_started
+    # Intel's exit handler would wait for threads that were not forked. Handlers run last to first, so this
+    # skips only those of the parent, as a child should.
+    if _is_forked and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -64,7 +64,8 @@ class Pool:
     def __init__(self, queue: cl.CommandQueue, shares_memory: bool) -> None:
         self._queue, self.shares_memory = queue, shares_memory
         self.largest, self.capacity = queue.device.max_mem_alloc_size, queue.device.global_mem_size
-        self._lent: dict[weakref.ref[Lease], Block] = {}
+        self._lent: dict[int, tuple[weakref.ref[Lease], Block]] = {}
+        """By the reference's id. One whose lease ended before it was lent a block could not be hashed."""
         self._ended: deque[weakref.ref[Lease]] = deque()
         """A lease can end inside any allocation, in any thread. A `__del__` would also swallow Ctrl-C."""
         self._free: OrderedDict[int, list[Block]] = OrderedDict()
@@ -92,7 +93,8 @@ class Pool:
 
     def take(self, nbytes: int) -> Lease:
         lease = Lease()
-        key = weakref.ref(lease, self._ended.append)
+        watch = weakref.ref(lease, self._ended.append)
+        key = id(watch)
         with self._lock:
             if self._ended:
                 self._collect()
@@ -102,7 +104,7 @@ class Pool:
                 self._idle -= nbytes
             else:
                 block = self._allocate(nbytes)
-            self._lent[key] = lease.block = block
+            self._lent[key], lease.block = (watch, block), block
             self._in_use += nbytes
             if self._in_use > self._peak:
                 self._peak = self._in_use
@@ -117,7 +119,8 @@ class Pool:
 
     def _collect(self) -> None:
         while self._ended:
-            if block := self._lent.get(key := self._ended[0]):
+            if loan := self._lent.get(key := id(self._ended[0])):
+                block = loan[1]
                 blocks = self._free.setdefault(block.nbytes, [])
                 self._free.move_to_end(block.nbytes)
                 blocks += [block]

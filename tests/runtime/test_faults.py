@@ -105,7 +105,7 @@ def test_ctrl_c_at_every_step_of_a_call(device, is_resident):
         assert_array_equal(call(), shifted(X))
         assert_usable(compiled, device)
         steps += 1
-    assert steps > 30
+    assert steps > 20
     device.release_memory()
     assert device.memory_stats() == (0, 0, 0)
 

@@ -50,6 +50,8 @@ def test_a_child_forked_after_the_first_call_is_refused_and_can_exit():
         double, x, model = fusecl.compile(lambda x: x * 2), np.arange(3), Model()
         double(x)
         queued = double(fusecl.to_device(x))
+        busy = fusecl.compile(lambda x: fusecl.fori_loop(0, 20, lambda _, x: np.sin(x), x))
+        unfinished = busy(fusecl.to_device(np.ones(10**6)))
         # The child inherits this thread's locks, but not the thread.
         threading.Thread(target=model.slow, args=[x]).start()
         tracing.wait()
@@ -67,9 +69,9 @@ def test_a_child_forked_after_the_first_call_is_refused_and_can_exit():
                     print(error)
             del uses, use, double, queued
             gc.collect()
-            sys.exit()
+            sys.exit(7)
         forked.set()
-        assert os.wait()[1] == 0
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
         print(double(queued).numpy())
     """)
     assert output.count("forked after OpenCL had started") == output.count('get_context("spawn")') == 10

@@ -34,7 +34,7 @@ def local_bytes(source):
 def within_limits(function, *args, **options):
     compiled = fusecl.compile(function, device=device_like("small"), **options)
     plan = compiled.lower(*args)._plan
-    assert not re.search(r"double|cl_khr_fp(16|64)|\bhalf\d* \w", plan.source)
+    assert not re.search(r"\bdouble\d*\b|cl_khr_fp(16|64)|\bhalf\d* \w", plan.source)
     assert not re.search(r"(?<![\w.])\d+\.\d*(e[-+]?\d+)?(?![\w.])", plan.source), "a double literal"
     for launch in launches(plan.steps):
         assert np.prod(launch.local_size) <= SMALL.max_work_group
