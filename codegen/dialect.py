@@ -66,7 +66,7 @@ class Dialect:
 
     def encoded(self, text: str, dtype: DType, width: int) -> str:
         if dtype == BOOL:
-            return converted(f"-{text}" if width > 1 else text, self.stored(dtype), width)
+            return converted(f"({text} & 1)" if width > 1 else text, self.stored(dtype), width)
         if self.computed(dtype) == dtype:
             return text
         return (

@@ -96,9 +96,9 @@ class Emitter:
         if value.width == 1:
             return value
         text = components(value.text, start, count)
-        return Value(
-            f"(-{text})" if value.dtype == BOOL and count == 1 else text, value.dtype, count, value.scope
-        )
+        # Not `-lane`: NVIDIA's assembler miscompiles tests of a negated mask.
+        text = f"({text} & 1)" if value.dtype == BOOL and count == 1 else text
+        return Value(text, value.dtype, count, value.scope)
 
     def apply(self, op: str, *operands: Value, dtype: DType | None = None) -> Value:
         """The result has the last operand's dtype, unless one is given."""

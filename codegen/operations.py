@@ -103,7 +103,7 @@ class _Speller:
         if self.result == BOOL:
             return self._mask(f"{a} != {self._number(0)}")
         if self.dtype == BOOL:
-            return converted(f"-{a}" if width > 1 else a, wanted, width)
+            return converted(f"({a} & 1)" if width > 1 else a, wanted, width)
         if self.result == HALF:
             source = DOUBLE if self.register == DOUBLE else wanted
             return self.dialect.rounded_to_half(converted(a, source, width), source, width)

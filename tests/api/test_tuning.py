@@ -79,12 +79,12 @@ def test_a_damaged_file_only_means_tuning_again(tried):
 
 def test_kernels_with_scalars_several_results_or_updates_can_be_tuned(tried):
     def mixed(total, a, scale):
-        total += a @ B
-        product = total @ B * scale
-        return product, np.maximum(product, 0)
+        total += a @ np.abs(B)
+        product = total @ np.abs(B) * scale
+        return product, np.maximum(product, 600)
 
-    ours, theirs = A.copy(), A.copy()
-    assert_same((compile(mixed, tune=True)(ours, A, 0.5), ours), (mixed(theirs, A, 0.5), theirs))
+    ours, theirs, a = np.abs(A), np.abs(A), np.abs(A)
+    assert_same((compile(mixed, tune=True)(ours, a, 0.5), ours), (mixed(theirs, a, 0.5), theirs))
     assert len(winners()) == 2
 
 
