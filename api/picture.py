@@ -54,10 +54,10 @@ class Dot(str):
 
 
 def _text(line: str) -> str:
-    """For an HTML label, in which a backslash would start one of Graphviz's own escapes."""
+    """For an HTML label. Graphviz takes a backslash for an escape of its own, and cannot parse a lone `]`."""
     line = printable(line)
     line = line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…"
-    return html.escape(line).replace("\\", "&#92;&#92;")
+    return html.escape(line).replace("\\", "&#92;&#92;").replace("]", "&#93;")
 
 
 def _small(line: str, colour: str = _INK) -> str:

@@ -27,7 +27,7 @@ SHOWN_AS = {
 def awkwardly_named():
     """The names are those of its inputs, its outputs and itself, and its file's has a newline."""
     function = eval(
-        builtins.compile("lambda **xs: {name: x + 1 for name, x in xs.items()}", "a\n*/.py", "eval")
+        builtins.compile("lambda **xs: {name: x + 1 for name, x in xs.items()}", "*/a\n.py", "eval")
     )
     function.__name__ = '*/ "\n'
     return compile(function), {name: X + k for k, name in enumerate(SHOWN_AS)}
@@ -53,7 +53,7 @@ def test_graphviz_shows_names_as_text():
     compiled, inputs = awkwardly_named()
     texts = texts_of(compiled.lower(**inputs).dot().svg())
     assert [texts.count(shown) for shown in SHOWN_AS.values()] == [2] * len(SHOWN_AS)
-    assert r"a\n*/.py:1" in texts
+    assert r"a\n.py:1" in texts
 
 
 @pytest.mark.graphviz

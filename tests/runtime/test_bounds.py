@@ -75,7 +75,7 @@ def test_random_programs_under_oclgrind(oclgrind, check):
     ("function", "pattern", "replacement", "report"),
     [
         ("np.negative", r"if \(get_global_id\(0\) >= \d+\) return;", "", "Invalid write"),
-        ("np.sum", r"barrier\(\w+\);", "", "data race"),
+        ("np.sum", r"barrier\([^)]+\);", "", "data race"),
     ],
     ids=["no guard", "no barrier"],
 )
