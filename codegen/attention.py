@@ -97,11 +97,12 @@ def attention_schedules(fused: Fused) -> list[CpuAttention | GpuAttention | Tens
     hooks, target = Hooks(fused), fused.dialect.target
     scores, values = hooks.product, hooks.weighing
     if target.is_cpu:
-        vectors = 4 if target.accumulators > 16 else 2
+        vectors = target.tile_vectors
         panel = vectors * target.lanes(scores.dtype)
         whole = -(-scores.columns // panel) * panel
         return [
-            CpuAttention(6, vectors, keys) for keys in dict.fromkeys(min(n, whole) for n in (256, 512, 128))
+            CpuAttention(target.tile_rows(vectors), vectors, keys)
+            for keys in dict.fromkeys(min(n, whole) for n in (256, 512, 128))
         ]
     found: list[CpuAttention | GpuAttention | TensorAttention] = []
     if cores := cores_for(scores, fused.dialect):

@@ -44,7 +44,8 @@ class CpuSchedule:
     tiles_per_item: int
     panels_first: bool
     """Whether neighbouring work-items share their rows, and not their panel."""
-    unroll: int
+    unroll: int = 1
+    """Compilers hoist the loads of unrolled steps, and then run out of registers."""
 
     def kernel(self, fused: Fused) -> Kernel:
         hooks = Hooks(fused)
@@ -61,21 +62,20 @@ def cpu_schedules(product: Product, target: Target) -> Iterator[CpuSchedule]:
     """The likely fastest first."""
     yield (usual := _schedule(product, target))
     yield dataclasses.replace(usual, panels_first=not usual.panels_first)
-    yield from (dataclasses.replace(usual, unroll=unroll) for unroll in (1, 2, 4, 8))
-    yield from (_schedule(product, target, spare) for spare in (2, 4))
+    yield from (dataclasses.replace(usual, unroll=unroll) for unroll in (2, 4))
+    yield from (_schedule(product, target, more_rows) for more_rows in (1, -1))
 
 
-def _schedule(product: Product, target: Target, spare: int = 0) -> CpuSchedule:
+def _schedule(product: Product, target: Target, more_rows: int = 0) -> CpuSchedule:
     width = target.lanes(product.node.dtype)
     vectors = _vectors(product, target, width)
     window = product.window
     slides = window is not None and (set(window.size) != {1} or any(map(any, window.padding)))
     length = product.row_shape[-1] if slides else product.rows
-    # Bytes need spare registers to be taken apart in.
-    room = (
-        target.accumulators * 2 // 3 if product.in_words and not target.has_byte_dot else target.accumulators
-    )
-    count = -(-length // min(_MOST_ROWS if slides else 8, max(1, (room - spare) // vectors)))
+    rows = target.tile_rows(vectors) + more_rows
+    if product.in_words and not target.has_byte_dot:
+        rows = rows * 3 // 4  # Bytes need spare registers to be taken apart in.
+    count = -(-length // max(1, min(rows, _MOST_ROWS if slides else 8)))
     sizes = [length // count + (tile < length % count) for tile in range(count)]
     unrolls_taps = slides and product.taps[-1] <= _WIDEST_UNROLLED_WINDOW
     runs = _runs(product, sizes, slides, unrolls_taps)
@@ -92,15 +92,13 @@ def _schedule(product: Product, target: Target, spare: int = 0) -> CpuSchedule:
     tiles_per_item = -(-count // -(-count // tiles_per_item))
     right_bytes = product.columns * math.prod(product.taps) * row_bytes
     panels_first = right_bytes <= 2 * _CACHED_BYTES or (not slides and tiles_per_item < count)
-    return CpuSchedule(
-        width, vectors, lines, runs, block, unrolls_taps, tiles_per_item, panels_first, 1 if slides else 4
-    )
+    return CpuSchedule(width, vectors, lines, runs, block, unrolls_taps, tiles_per_item, panels_first)
 
 
 def _vectors(product: Product, target: Target, width: int) -> int:
     """As many as the right operand was packed for, unless a group has fewer."""
     needed, packed = -(-product.columns // width), product.right.layout
-    most = 4 if target.accumulators > 16 or product.rows < 4 else 2
+    most = 4 if product.rows < 3 else target.tile_vectors
     if packed:
         axis = 0 if product.window else product.right.ndim - 1
         blocks = [n for owner, n in zip(packed.order, packed.block_dims, strict=True) if owner == axis]

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 from fusecl.codegen import operations
 from fusecl.codegen.dialect import INT, vector_name
+from fusecl.codegen.emitter import bound
 from fusecl.codegen.kernel import Fused
 from fusecl.codegen.lowering import Lowering, cast, index_of, masked, sum_dtype, variables_for
 from fusecl.codegen.scopes import Binding, Scope, lane_in
-from fusecl.codegen.terms import Given, Literal, Store, Term
+from fusecl.codegen.terms import Given, Literal, Load, Store, Term
 from fusecl.ir.access import Bound, broadcast_index
 from fusecl.ir.graph import Node
 from fusecl.ir.index import ZERO, Expr, Index, unflatten
@@ -20,6 +21,8 @@ from fusecl.ir.window import Window
 
 WORD = 4
 """Bytes that one dot-product instruction takes from each operand."""
+
+_CACHE_LINE = 64
 
 
 class Product:
@@ -120,6 +123,24 @@ class Hooks:
         return self._emit(
             self.term(operand, index_of(variables)), dict(zip(variables, index, strict=True)), width
         )
+
+    def address(self, operand: Node, index: Index) -> str | None:
+        """Where an element lies, as an integer to prefetch by. None if that cannot be done."""
+        term = self.term(operand, index_of(variables := self._axes(*operand.shape)))
+        if "prefetch" not in self.dialect.target.features or not isinstance(term, Load) or operand.size == 1:
+            return None
+        memory, offset = self.emitter.memory, bound(term.offset, dict(zip(variables, index, strict=True)))
+        return (
+            f"(size_t){memory.pointer(term.buffer)} + (size_t)({memory.text(offset)}) * {term.dtype.itemsize}"
+        )
+
+    def prefetch(self, address: str, nbytes: int) -> str:
+        """Statements that bring `nbytes` into L2, and move the variable `address` past them."""
+        lines = (
+            f"__builtin_prefetch((const void*)({address} + {at}), 0, 2);"
+            for at in range(0, nbytes, _CACHE_LINE)
+        )
+        return " ".join([*lines, f"{address} += {nbytes};"])
 
     def load_or_zero(self, operand: Node, index: Index, bounds: Sequence[Bound], width: int = 1) -> str:
         return self._emit(masked(self.term(operand, index), bounds, Literal(0, operand.dtype)), {}, width)

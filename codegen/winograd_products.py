@@ -42,7 +42,7 @@ def winograd_schedules(conv: Node, target: Target) -> list[WinogradSchedule]:
     """The likely fastest first."""
     panels, *_, chunk, panel = conv.inputs[2].blocking.block_dims
     count, vectors = math.prod(_patches(conv)), panel // target.lanes(conv.dtype)
-    most_rows = min(12, target.accumulators // vectors)
+    most_rows = min(12, target.tile_rows(vectors))
 
     def cost(s: WinogradSchedule) -> float:
         size = s.rows * s.tiles

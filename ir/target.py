@@ -16,7 +16,7 @@ class Target:
     max_work_group: int = 256
     max_parameter_bytes: int = 1024
     features: frozenset[str] = frozenset({"fp64"})
-    """`fp64`, `clang`'s extensions, `wgmma`, and `avx2_asm`, `vnni_asm`, `vnni_intrinsic` or `dp4a`."""
+    """`fp64`, `clang`'s extensions, `prefetch`, `wgmma`, `avx2_asm`, `vnni_asm`, `vnni_intrinsic`, `dp4a`."""
     compute_capability: int = 0
     """NVIDIA's, as in `sm_90`. It is 0 elsewhere."""
 
@@ -33,9 +33,14 @@ class Target:
         return min(16, self.vector_bytes // max(dtype.itemsize, 4))
 
     @property
-    def accumulators(self) -> int:
-        """The vector registers that a CPU tile may fill: AVX-512 has 32 in all, the others at least 16."""
-        return 28 if self.vector_bytes >= 64 else 12
+    def tile_vectors(self) -> int:
+        """How many vectors wide a CPU's register tile is best."""
+        return 4 if self.vector_bytes >= 64 else 2
+
+    def tile_rows(self, vectors: int) -> int:
+        """The most rows whose sums stay in registers, beside the factors of one step."""
+        registers = 32 if self.vector_bytes >= 64 else 16
+        return max(1, (registers - vectors - 1) // vectors)
 
     @property
     def busy_items(self) -> int:

@@ -105,7 +105,7 @@ class Preferences:
     def _panel(self, node: Node, columns: int) -> int:
         lanes = self.target.lanes(node.dtype)
         vectors = -(-columns // lanes)
-        most = 1 if is_depthwise(node) else 4 if self.target.accumulators > 16 else 2
+        most = 1 if is_depthwise(node) else self.target.tile_vectors
         # The widest panel that wastes little on the last one.
         fitting = (n for n in range(most, 0, -1) if -(-vectors // n) * n <= vectors * 1.1)
         return lanes * next(fitting)

@@ -3,6 +3,8 @@
 Larger tiles save more, but an output would then depend on inputs outside its window, by rounding and by NaN.
 """
 
+import math
+
 import numpy as np
 
 from fusecl.ir import build, layout
@@ -26,7 +28,7 @@ def winograd(graph: Graph, target: Target) -> Graph:
         outputs, channels = filters.shape[:2]
         with np.errstate(all="ignore"):
             transformed = filters.reshape(-1, 9) @ np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).T
-        panel = lanes * (4 if target.accumulators > 16 and outputs % (4 * lanes) == 0 else 2)
+        panel = lanes * math.gcd(target.tile_vectors, outputs // lanes)
         chunk = next(n for n in range(_LARGEST_CHUNK, 0, -lanes) if channels % n == 0)
         with build.at(node.source):
             constant = build.constant(transformed.reshape(outputs, channels, 16))

@@ -12,7 +12,7 @@ from fusecl.ir.target import Target
 
 POCL = "Portable Computing Language"
 _DRIVERS_VARIABLE = "OCL_ICD_FILENAMES"
-_INTEL_WITH_VNNI = "2026.22."
+_INTEL_WITH_INTRINSICS = "2026.22."
 """Calling LLVM's intrinsic with a signature that the driver does not expect ends the process."""
 _FIRST_DRIVER_WITH_WGMMA = 530
 
@@ -69,12 +69,14 @@ def target_of(device: cl.Device) -> Target:
     is_pocl, is_intel = device.platform.name == POCL, "Intel" in device.platform.name
     if is_cpu and (is_pocl or is_intel):
         features.add("clang")
+        if is_pocl or device.driver_version.startswith(_INTEL_WITH_INTRINSICS):
+            features.add("prefetch")
     if vector_bytes >= 32 and is_pocl and not {"AVX2", "X86_V3"}.isdisjoint(processor_features()):
         features.add("avx2_asm")
     if vector_bytes == 64 and not {"AVX512_ICL", "AVX512_CLX"}.isdisjoint(processor_features()):
         if is_pocl:
             features.add("vnni_asm")
-        elif is_intel and device.driver_version.startswith(_INTEL_WITH_VNNI):
+        elif is_intel and device.driver_version.startswith(_INTEL_WITH_INTRINSICS):
             features.add("vnni_intrinsic")
     if device.platform.name == "NVIDIA CUDA" and device.compute_capability_major_nv >= 7:
         capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv

@@ -8,12 +8,20 @@
     blocks, panels = -(-keys // s.keys), -(-v.columns // panel)
     batch, block = Var("batch", p.batches).expr, Var("block", blocks).expr
     rows = [Var(f"row{n}", p.rows).expr for n in range(s.rows)]
-    tile = [(n, vector) for n in range(s.rows) for vector in range(s.vectors)]
+    value_vectors = -(-v.columns // (width * panels))
+    tile, value_tile = ([(n, vector) for n in range(s.rows) for vector in range(count)] for count in (s.vectors, value_vectors))
 %>
+## Joins the halves of the vector `name` until one lane is left, in `name1`.
+<%def name="across(name, joined)">
+    % for n in (n for n in (8, 4, 2, 1) if n < width):
+    <% whole = name if 2 * n == width else f"{name}{2 * n}" %>
+    const ${k.type(n)} ${name}${n} = ${joined.format(f"{whole}.lo", f"{whole}.hi")};
+    % endfor
+</%def>
 const ${I} item = get_global_id(0), batch = item / ${grid[1]}, first_row = item % ${grid[1]} * ${s.rows};
 ## Spare rows repeat the last one, and are not stored.
 const ${I} ${", ".join(f"row{n} = min(first_row + {n}, ({I}){p.rows - 1})" for n in range(s.rows))};
-${V} weights[${s.rows}][${s.keys // width}], sums[${s.rows}][${panels * s.vectors}] = {0}, totals[${s.rows}] = {0};
+${V} weights[${s.rows}][${s.keys // width}], sums[${s.rows}][${panels * value_vectors}] = {0}, totals[${s.rows}] = {0};
 ${T} peaks[${s.rows}] = {${", ".join([k.least("least_peak")] * s.rows)}}, scales[${s.rows}];
 #pragma unroll 1
 for (${I} block = 0; block < ${blocks}; block++) {
@@ -21,7 +29,7 @@ for (${I} block = 0; block < ${blocks}; block++) {
     #pragma unroll 1
     for (${I} panel = 0; panel * ${panel} < count; panel++) {
         ${V} ${", ".join(f"sum{n}_{vector} = ({V})(0)" for n, vector in tile)};
-        #pragma unroll 2
+        #pragma unroll 1
         for (${I} step = 0; step < ${p.channels}; step++) {
             <%
                 step, first = Var("step", p.channels).expr, block * s.keys + Var("panel", s.keys // panel).expr * panel
@@ -49,9 +57,8 @@ for (${I} block = 0; block < ${blocks}; block++) {
             weights[n][vector] = ${score};
             best = ${score} > best ? ${score} : best;
         }
-        ${T} peak = best.s0;
-        ${" ".join(f"peak = fmax(peak, best.s{lane:x});" for lane in range(1, width))}
-        const ${T} base = peak == -INFINITY ? 0 : peak;
+        ${across("best", "{0} > {1} ? {0} : {1}")}
+        const ${T} peak = best1, base = peak == -INFINITY ? 0 : peak;
         scales[n] = exp(peaks[n] - base);
         peaks[n] = peak;
         ${V} total = totals[n] * scales[n];
@@ -62,20 +69,20 @@ for (${I} block = 0; block < ${blocks}; block++) {
     }
     #pragma unroll 1
     for (${I} panel = 0; panel < ${panels}; panel++) {
-        ${V} ${", ".join(f"sum{n}_{vector} = ({V})(0)" for n, vector in tile)};
-        #pragma unroll 2
+        ${V} ${", ".join(f"sum{n}_{vector} = ({V})(0)" for n, vector in value_tile)};
+        #pragma unroll 1
         for (${I} step = 0; step < count; step++) {
             <%
-                key, first = block * s.keys + Var("step", s.keys).expr, Var("panel", panels).expr * panel
-                indices = (v.right_index(batch, (), key, first + vector * width + k.lane(width)) for vector in range(s.vectors))
+                key, first = block * s.keys + Var("step", s.keys).expr, Var("panel", panels).expr * (width * value_vectors)
+                indices = (v.right_index(batch, (), key, first + vector * width + k.lane(width)) for vector in range(value_vectors))
                 columns = [k.load(v.right, index, width, [v.right.ndim - 1]) for index in indices]
             %>
             % for n in range(s.rows):
             ${" ".join(f"sum{n}_{vector} = {mad}(({V})((({T}*)weights[{n}])[step]), {column}, sum{n}_{vector});" for vector, column in enumerate(columns))}
             % endfor
         }
-        % for n, vector in tile:
-        sums[${n}][panel * ${s.vectors} + ${vector}] = sums[${n}][panel * ${s.vectors} + ${vector}] * scales[${n}] + sum${n}_${vector};
+        % for n, vector in value_tile:
+        sums[${n}][panel * ${value_vectors} + ${vector}] = sums[${n}][panel * ${value_vectors} + ${vector}] * scales[${n}] + sum${n}_${vector};
         % endfor
     }
 }
@@ -83,7 +90,8 @@ for (${I} block = 0; block < ${blocks}; block++) {
 for (${I} row = first_row; row < min(first_row + ${s.rows}, (${I})${p.rows}); row++) {
     <% row, (whole, left_over) = (Var("row", p.rows).expr,), divmod(v.columns, width) %>
     const ${V} lanes = totals[row - first_row];
-    const ${T} sum = ${" + ".join(f"lanes.s{lane:x}" for lane in range(width))}, total = sum < ${k.least("least_total")} ? ${k.least("least_total")} : sum;
+    ${across("lanes", "{0} + {1}")}
+    const ${T} total = lanes1 < ${k.least("least_total")} ? ${k.least("least_total")} : lanes1;
     % if whole:
     for (${I} vector = 0; vector < ${whole}; vector++) {
         ${k.store(v.out_index(batch, row, Var("vector", whole).expr * width + k.lane(width)), "sums[row - first_row][vector] / total")}

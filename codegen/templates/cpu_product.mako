@@ -49,6 +49,16 @@ const ${I} item = get_global_id(0);
 const ${I} ${name} = ${expr};
 % endif
 % endfor
+## The tiles that share a packed panel each prefetch a part of the next one.
+<%
+    packed = p.right.layout and k.address(p.right, p.right_index(batch, [ZERO] * len(taps), ZERO, first_column))
+    step_bytes = s.width * s.vectors * p.unit * p.right.dtype.itemsize
+    share = -(-step_bytes // (s.tiles_per_item if s.panels_first else tiles * grid["line"]))
+    earlier_tiles = ZERO if s.panels_first else line * tiles + part * s.tiles_per_item
+%>
+% if packed:
+size_t ahead = ${packed} + ((size_t)(${earlier_tiles}) * ${share} + ${step_bytes}) * ${p.steps};
+% endif
 #pragma unroll 1
 for (${I} tile = ${part * s.tiles_per_item}; tile < min((${I})(${(part + 1) * s.tiles_per_item}), (${I})${tiles}); tile++) {
     ${V} sums[${most_rows}][${s.vectors}];
@@ -79,6 +89,9 @@ for (${I} tile = ${part * s.tiles_per_item}; tile < min((${I})(${(part + 1) * s.
                 %>
                 #pragma unroll ${min(s.block, s.unroll)}
                 for (${I} step = 0; step < ${end}; step++) {
+                    % if packed:
+                    ${k.prefetch("ahead", share)}
+                    % endif
                     <% columns = [right(at, vector) for vector in range(s.vectors)] %>
                     % for row in live:
                     <% element = left(start + row, at, run.on_padding is None) %>

@@ -54,13 +54,26 @@ for (${I} chunk = 0; chunk < ${channels // chunk}; chunk++) {
     #pragma unroll 1
     for (${I} turn = 0; turn < ${s.panels * 16}; turn++) {
         const ${I} panel = turn / 16, point = turn % 16;
+        ## The filters outgrow the caches, so each turn prefetches those of the next.
+        <%
+            later = Var("later", s.panels * 16 * channels // chunk).expr
+            later_chunk, later_panel, later_point = unflatten(later, (channels // chunk, s.panels, 16))
+            packed = k.address(filters, (first_column + later_panel * panel, later_chunk * chunk, later_point))
+        %>
+        % if packed:
+        const ${I} later = (chunk * ${s.panels * 16} + turn + 1) % ${later.high + 1};
+        size_t ahead = ${packed};
+        % endif
         #pragma unroll 1
         for (${I} tile = 0; tile < ${s.tiles}; tile++) {
             const float* rows = (const float*)inputs[point] + tile * ${s.rows * chunk};
             ${V}* kept = sums[point] + (panel * ${size} + tile * ${s.rows}) * ${vectors};
             ${V} ${", ".join(f"sum{row}_{vector} = 0" for row, vector in tile)};
-            #pragma unroll 2
+            #pragma unroll 1
             for (${I} step = 0; step < ${chunk}; step++) {
+                % if packed:
+                ${k.prefetch("ahead", -(-panel * 4 // s.tiles))}
+                % endif
                 <%
                     column = first_column + Var("panel", s.panels).expr * panel + k.lane(width)
                     rest = first_channel + Var("step", chunk).expr, Var("point", 16).expr
