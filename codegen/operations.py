@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.codegen.dialect import BOOL, DOUBLE, HALF, INT, LONG, Dialect, converted, vector_name
+from fusecl.codegen.dialect import BOOL, DOUBLE, FLOAT, HALF, INT, LONG, Dialect, converted, vector_name
 from fusecl.codegen.literals import spelled
 from fusecl.ir.graph import DType
 
@@ -107,6 +107,8 @@ class _Speller:
         if self.result == HALF:
             source = DOUBLE if self.register == DOUBLE else wanted
             return self.dialect.rounded_to_half(converted(a, source, width), source, width)
+        if self.dtype == LONG and wanted == FLOAT and width > 1 and self.dialect.target.is_cpu:
+            return f"{self.dialect.helper('from_long', wanted, width)}({a})"
         if self.dtype.kind != "f" or wanted.kind == "f":
             return a if wanted == self.register else converted(a, wanted, width)
         if wanted.itemsize < 4:

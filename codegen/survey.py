@@ -129,7 +129,9 @@ class Survey:
             if loop and lane in term.variables:
                 share = self._share(term, loop)
             elif not own or any(lane in self._binder[variable].variables for variable in own):
-                share = _BROADCAST if isinstance(term, terms.Load) else 1.0
+                # Inside a reduction whose lanes all need it, it is computed once for a whole vector.
+                once = self._share(term, loop) if own and loop else 1.0
+                share = _BROADCAST if isinstance(term, terms.Load) else once
             else:
                 share = min(1.0, *(self._share(term, Loop((variable,))) for variable in own))
                 total += self.count(term) * _ACROSS_LANES * isinstance(term, Fold)

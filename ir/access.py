@@ -3,6 +3,7 @@
 Fusion, loop planning and code generation all follow indices through the graph with these.
 """
 
+import math
 from collections.abc import Sequence
 
 from fusecl.ir.graph import Node
@@ -25,12 +26,22 @@ def reads(node: Node, index: Index) -> list[Read]:
     if node.op == "view":
         return [(node.inputs[0], node.attrs["region"].locate(index))]
     if node.op == "reshape":
-        return [(node.inputs[0], unflatten(flatten(index, node.shape), node.inputs[0].shape))]
+        return [(node.inputs[0], _reshaped(index, node.shape, node.inputs[0].shape))]
     if node.op == "update":
         base, value = node.inputs
         return [(base, index), (value, node.attrs["region"].invert(index)[0])]
     first = {"gather": 1, "scatter": 2}.get(node.op, 0)
     return [(operand, broadcast_index(operand.shape, index)) for operand in node.inputs[first:]]
+
+
+def _reshaped(index: Index, shape: Shape, other: Shape) -> Index:
+    """Axes that a reshape does not mix keep separate indices, in which divisions cancel more often."""
+    for axis in range(1, len(shape)):
+        for split in range(1, len(other)):
+            if 1 < math.prod(shape[:axis]) == math.prod(other[:split]) < math.prod(shape):
+                outer = unflatten(flatten(index[:axis], shape[:axis]), other[:split])
+                return (*outer, *_reshaped(index[axis:], shape[axis:], other[split:]))
+    return unflatten(flatten(index, shape), other)
 
 
 def reduced_shape(node: Node) -> Shape:

@@ -101,6 +101,15 @@
     }
 </%def>
 
+## Intel's driver converts 64-bit integers to float32 slowly, and most fit in 32 bits.
+<%def name="from_long()">
+    static inline __attribute__((always_inline)) ${T} ${name}(long${N} x) {
+        const int${N} low = convert_int${N}(x);
+        if (all(convert_long${N}(low) == x)) return convert_${T}(low);
+        return convert_${T}(x);
+    }
+</%def>
+
 <%def name="floor_divide()">
     static inline ${T} ${name}(${T} a, ${T} b) {
         % if dtype.kind == "f":

@@ -80,7 +80,9 @@ def forecast(graph: Graph, fuses: bool) -> Forecast:
             if kind_of(node) is Kind.ELEMENTWISE and node not in taken and len(users[node]) == 1:
                 operations[node] = _CHEAP_OPERATIONS + 1
             continue
-        count = (not is_free(node)) + sum(operations.get(x, 0) for x in set(node.inputs))
+        # A costly operand that is broadcast will be stored, or computed outside the inner loops.
+        inline = (x for x in set(node.inputs) if x in result.cheap or is_free(node) or 4 * x.size > node.size)
+        count = (not is_free(node)) + sum(operations.get(x, 0) for x in inline)
         read = frozenset().union(*(loads.get(x, [x]) for x in node.inputs))
         read = frozenset(x for x in read if 4 * x.size > node.size)
         if count <= _CHEAP_OPERATIONS and len(read) <= _CHEAP_LOADS:
