@@ -84,6 +84,7 @@ def test_all_texts_are_the_same_in_every_process(tmp_path):
     assert first == second and "00-traced.ir" in first
 
 
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 def test_each_kernel_builds_by_itself():
     kernels = compile(lambda x: np.sort(x // 3)).lower(Spec(8, np.int32)).kernels
     assert "floor_divide" in kernels[0].operations

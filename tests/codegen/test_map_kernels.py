@@ -109,3 +109,22 @@ def test_steps_of_a_large_stencil_share_kernels(device):
     u, compiled = floats(1101, 1100), fusecl.compile(smooth, device=device_like(device))
     assert len(compiled.lower(u).kernels) == 2
     np.testing.assert_array_equal(compiled(u), smooth(u))
+
+
+def test_column_statistics_at_odd_sizes_load_whole_vectors_and_store_only_the_result():
+    def standardise(x):
+        centred = x - x.mean(axis=0)
+        return centred / np.sqrt((centred * centred).mean(axis=0))
+
+    x, compiled = floats(4093, 259), fusecl.compile(standardise, device=device_like("avx512"))
+    lowered = compiled.lower(x)
+    assert "vload16" in lowered.kernels[0].source
+    assert lowered.ir().count("f32[4093,259] @") == 1
+    assert_same(compiled(x), standardise(x))
+
+
+def test_int64_rounds_to_float32_whether_or_not_it_fits_in_32_bits():
+    edges = [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32 + 5, 2**60 + 2**36 + 1, -(2**63), 2**24 + 1]
+    x = integers(1000, 8, 32) - 500
+    x[:, 5] = edges
+    np.testing.assert_array_equal(fusecl.compile(lambda x: x.astype(np.float32))(x), x.astype(np.float32))

@@ -1,5 +1,7 @@
 """Matmul and convolution on every kind of device, and in every schedule that tuning may choose."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import assert_same
@@ -126,3 +128,22 @@ def test_large_products_are_exact(function, dtypes, shapes):
     args = [sample(dtype, *shape) for dtype, shape in zip(dtypes.split(), shapes, strict=True)]
     expected = function(*(x.astype(np.float64) for x in args))
     np.testing.assert_array_equal(fusecl.compile(function, precision="tf32")(*args), expected)
+
+
+@pytest.mark.parametrize(("device", "registers"), [("avx2", 16), ("avx512", 32)])
+@pytest.mark.parametrize("columns", [16, 32, 48, 64])
+def test_a_tile_and_the_factors_of_one_step_fit_in_registers(device, registers, columns):
+    shapes = fusecl.Spec((252, 64)), fusecl.Spec((64, columns))
+    source = fusecl.compile(np.matmul, device=device_like(device)).lower(*shapes).kernels[-1].source
+    rows, vectors = map(int, re.search(r"sums\[(\d+)\]\[(\d+)\];", source).groups())
+    assert rows >= 6 and rows * vectors + vectors + 1 <= registers
+
+
+def test_a_filter_gradient_loads_blocked_channels_as_vectors():
+    def loss(w, x):
+        return nn.conv2d(nn.conv2d(x, w, padding=1), sample("f4", 16, 64, 3, 3)).sum()
+
+    gradient = fusecl.compile(fusecl.grad(loss), device=device_like("avx512"))
+    kernels = gradient.lower(fusecl.Spec((64, 32, 3, 3)), fusecl.Spec((64, 32, 16, 16))).kernels
+    (product,) = (kernel for kernel in kernels if "matmul" in kernel.operations)
+    assert product.source.count("= vload16(") == 4
