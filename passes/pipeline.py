@@ -16,6 +16,7 @@ from fusecl.passes.fold_scale_shift import fold_scale_shift
 from fusecl.passes.fusion import fuse
 from fusecl.passes.insert_reorders import insert_reorders
 from fusecl.passes.merge_common import merge_common
+from fusecl.passes.narrow_factors import narrow_factors
 from fusecl.passes.plan_memory import plan_memory
 from fusecl.passes.preferences import Preferences
 from fusecl.passes.prune import prune
@@ -28,7 +29,7 @@ Pass = Callable[[Graph], Graph]
 
 OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
-    *("find_attention", "assign_layouts", "fold_reorders", "winograd", "fuse"),
+    *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
 )
 
 
@@ -47,6 +48,7 @@ def run_passes(
         ("fold_scale_shift", fold_scale_shift),
         ("expand_thin_products", expand_thin_products),
         ("find_attention", find_attention),
+        ("narrow_factors", partial(narrow_factors, target=target)),
         ("split_reductions", partial(split_reductions, target=target)),
         ("assign_layouts", partial(assign_layouts, preferences=preferences)),
         ("insert_reorders", partial(insert_reorders, preferences=preferences)),

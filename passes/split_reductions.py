@@ -87,7 +87,7 @@ def _split_matmul(node: Node, target: Target) -> Node:
     a, b = node.inputs
     depth = a.shape[-1]
     idle = node.size < target.busy_items * 16 and target.is_cpu
-    if node.dtype == np.float16 or depth <= (_LONGEST_PRODUCT // 2 if idle else _LONGEST_PRODUCT * 2):
+    if a.dtype == np.float16 or depth <= (_LONGEST_PRODUCT // 2 if idle else _LONGEST_PRODUCT * 2):
         return node
     size = _LONGEST_PRODUCT // (8 if node.size <= _LONGEST_ROW else 1)
     left = _chunks(a, a.ndim - 1, size, 0)

@@ -1,4 +1,7 @@
-"""Sums of products. Operands share a dtype, or are 8-bit integers, whose sums are int32."""
+"""Sums of products. Operands share a dtype, or are 8-bit integers, whose sums are int32.
+
+A `wide` product of float16 factors gives its sums as float32.
+"""
 
 import numpy as np
 
@@ -17,23 +20,24 @@ def is_depthwise(node: Node) -> bool:
     return node.op == "conv" and node.attrs["groups"] > 1 and node.inputs[1].shape[1] == 1
 
 
-def _sum_dtype(left: DType, right: DType) -> DType:
+def _sum_dtype(left: DType, right: DType, wide: bool) -> DType:
     if is_byte(left) and is_byte(right):
         return np.dtype(np.int32)
     require(left == right and left.kind != "b", "a contraction takes numbers of one dtype")
-    return left
+    require(not wide or left == np.float16, "only float16 has wide sums")
+    return np.dtype(np.float32) if wide else left
 
 
-def _product(a: Value, b: Value) -> Value:
-    dtype = _sum_dtype(a.dtype, b.dtype)
+def _product(a: Value, b: Value, *, wide: bool = False) -> Value:
+    dtype = _sum_dtype(a.dtype, b.dtype, wide)
     if is_byte(a.dtype):
         # Exact in float64, and far faster than NumPy's integer loop.
         return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64).astype(dtype)
-    wide = np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
-    return (a.astype(wide) @ b.astype(wide)).astype(dtype)
+    exact = np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
+    return (a.astype(exact) @ b.astype(exact)).astype(dtype)
 
 
-def _matmul_type(a: Node, b: Node) -> Type:
+def _matmul_type(a: Node, b: Node, *, wide: bool = False) -> Type:
     require(a.ndim >= 2 and b.ndim >= 2, "matmul takes matrices")
     if a.shape[-1] != b.shape[-2]:
         raise ShapeError(
@@ -41,7 +45,7 @@ def _matmul_type(a: Node, b: Node) -> Type:
             f"second has {b.shape[-2]} rows. They must be equal: is a transpose missing?"
         )
     batch = broadcast_shape([a.shape[:-2], b.shape[:-2]])
-    return _sum_dtype(a.dtype, b.dtype), (*batch, a.shape[-2], b.shape[-1])
+    return _sum_dtype(a.dtype, b.dtype, wide), (*batch, a.shape[-2], b.shape[-1])
 
 
 primitive("matmul", Kind.REDUCTION, _matmul_type)(_product)
@@ -61,18 +65,18 @@ def _attend(scores: Value, values: Value, *, least_peak: float, least_total: flo
     return (weights / np.maximum(weights.sum(-1, keepdims=True), least_total) @ values).astype(values.dtype)
 
 
-def _conv_type(x: Node, w: Node, *_: Node, window: Window, groups: int) -> Type:
+def _conv_type(x: Node, w: Node, *_: Node, window: Window, groups: int, wide: bool = False) -> Type:
     require(x.ndim == w.ndim > 2 and w.shape[2:] == window.size, "the window is the filter's shape")
     if x.shape[1] != w.shape[1] * groups or w.shape[0] % groups:
         raise ShapeError(
             f"an input of shape {x.shape} and weights of shape {w.shape} do not fit with groups={groups}: "
             "weights are (out_channels, in_channels / groups, *kernel), and groups divides out_channels"
         )
-    return _sum_dtype(x.dtype, w.dtype), (x.shape[0], w.shape[0], *window.positions(x.shape[2:]))
+    return _sum_dtype(x.dtype, w.dtype, wide), (x.shape[0], w.shape[0], *window.positions(x.shape[2:]))
 
 
 @primitive("conv", Kind.REDUCTION, _conv_type)
-def _conv(x: Value, w: Value, *_: Value, window: Window, groups: int) -> Value:
+def _conv(x: Value, w: Value, *_: Value, window: Window, groups: int, wide: bool = False) -> Value:
     """Cross-correlate `(batch, channel, *spatial)` with `(out, channel / groups, *taps)`, zero padded.
 
     A third operand is the same filters after Winograd's transform.
@@ -81,5 +85,5 @@ def _conv(x: Value, w: Value, *_: Value, window: Window, groups: int) -> Value:
     patches = np.moveaxis(window.slide(x, 0), range(2, x.ndim), range(-len(positions), 0))
     depth, places = int(np.prod(w.shape[1:])), int(np.prod(positions))
     columns = patches.reshape(len(x), groups, depth, places)
-    sums = _product(w.reshape(groups, len(w) // groups, depth), columns)
+    sums = _product(w.reshape(groups, len(w) // groups, depth), columns, wide=wide)
     return sums.reshape(len(x), len(w), *positions)

@@ -147,3 +147,11 @@ def test_a_filter_gradient_loads_blocked_channels_as_vectors():
     kernels = gradient.lower(fusecl.Spec((64, 32, 3, 3)), fusecl.Spec((64, 32, 16, 16))).kernels
     (product,) = (kernel for kernel in kernels if "matmul" in kernel.operations)
     assert product.source.count("= vload16(") == 4
+
+
+@pytest.mark.parametrize("device", ["native", "gpu"])
+def test_a_float16_layer_adds_its_bias_before_it_rounds(device):
+    x, w = np.ones((40, 2064), np.float16), np.ones((24, 2064), np.float16)
+    x[:, 0] = 2  # The sums are 2065, which float16 lacks.
+    result = fusecl.compile(nn.linear, device=device_like(device))(x, w, np.full(24, -2048, np.float16))
+    assert_same(result, np.full((40, 24), 17, np.float16))

@@ -117,3 +117,22 @@ def test_disabled_passes_do_not_run():
     ran = {name for name, _ in run_passes(trace(np.exp, X), AVX2, disabled=OPTIONAL)}
     assert ran & set(OPTIONAL) == {"fuse"}
     assert kernels(lower(lambda x: np.exp(x) + x, X, disabled=["fuse"])) == [["exp"], ["add"]]
+
+
+HALF_IMAGES, HALF_FILTERS, HALF_X = (x.astype(np.float16) for x in (IMAGES, FILTERS, X))
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "factor"),
+    [
+        (lambda x: nn.conv2d(x, HALF_FILTERS, HALF_FILTERS[:, 0, 0, 0]), HALF_IMAGES, np.float16),
+        (lambda x: nn.linear(x, x, x[:, 0]), HALF_X, np.float16),
+        (lambda x: nn.conv2d(x, FILTERS).astype(np.float16), HALF_IMAGES, np.float32),
+        (lambda x: x.astype(np.float32) @ x.astype(np.float32).T, HALF_X, np.float32),
+    ],
+)
+def test_factors_stay_float16_only_where_nothing_shows_it(function, x, factor):
+    check_stages(function, x, target=GPU)
+    graph = lower(function, x, target=GPU, stage="narrow_factors")
+    (product,) = (node for node in graph.nodes if node.op in ("conv", "matmul"))
+    assert (product.dtype, *(operand.dtype for operand in product.inputs)) == (np.float32, factor, factor)
