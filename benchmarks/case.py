@@ -81,7 +81,7 @@ class Case:
     flops: int = 0
     """Multiplications and additions in contractions."""
     ports: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
-    """What makes the same program for "numpy", "jax", "torch" or "onnx", where it has to differ."""
+    """What makes the same program for "fusecl", "numpy", "jax", "torch" or "onnx", where it has to differ."""
     slice_axis: int = 0
     """An axis along which the end of the result needs only the end of each input that is not shared."""
     check_in_float64: bool = True

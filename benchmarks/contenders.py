@@ -33,6 +33,11 @@ def _program(case: Case, library: str, xp: Any) -> Callable[..., Any]:
     return case.ports[library]() if library in case.ports else partial(case.program, xp=xp)
 
 
+def _compiled(case: Case, options: Options) -> Callable[..., Any]:
+    program = case.ports["fusecl"]() if "fusecl" in case.ports else case.program
+    return fusecl.compile(program, precision=options.precision)
+
+
 def fusecl_on_device(case: Case, options: Options, device: fusecl.Device | None = None) -> Contender:
     def resident(seed: int) -> Any:
         x = case.inputs[seed]
@@ -42,7 +47,7 @@ def fusecl_on_device(case: Case, options: Options, device: fusecl.Device | None 
         return make(fusecl.to_device(x.block(seed), device))
 
     arguments = [resident(seed) for seed in range(len(case.inputs))]
-    compiled = fusecl.compile(case.program, precision=options.precision)
+    compiled = _compiled(case, options)
     return Contender(
         lambda: [result.block_until_ready() for result in as_list(compiled(*arguments))],
         lambda result, index: np.asarray(fusecl.compile(lambda y: y[index])(result)),
@@ -57,7 +62,7 @@ def fusecl_portable(case: Case, options: Options) -> Contender:
 
 
 def fusecl_from_host(case: Case, options: Options) -> Contender:
-    arguments, compiled = _host_inputs(case), fusecl.compile(case.program, precision=options.precision)
+    arguments, compiled = _host_inputs(case), _compiled(case, options)
     return Contender(lambda: as_list(compiled(*arguments)))
 
 
@@ -110,12 +115,16 @@ def _onnxruntime(case: Case, _: Options) -> Contender:
     return Contender(lambda: session.run(None, feed))
 
 
-def _openvino(case: Case, options: Options) -> Contender:
+def import_openvino() -> Any:
     # Without this package OpenVINO sends no usage statistics.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    core, arguments = openvino.Core(), _host_inputs(case)
+    return openvino
+
+
+def _openvino(case: Case, options: Options) -> Contender:
+    core, arguments = import_openvino().Core(), _host_inputs(case)
     model = core.read_model(case.ports["onnx"]())
     model.reshape({position: list(x.shape) for position, x in enumerate(arguments)})
     settings = {"INFERENCE_PRECISION_HINT": f"f{options.dtype.itemsize * 8}", "PERFORMANCE_HINT": "LATENCY"}

@@ -1,5 +1,7 @@
 """Whole networks. The ResNets have seeded random weights, which run as fast as trained ones."""
 
+import importlib.util
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,6 +12,7 @@ from resnet import Weights, random_weights, resnet
 import fusecl
 from benchmarks import resnet_ports
 from benchmarks.case import Case, Input, Options
+from benchmarks.contenders import import_openvino
 from benchmarks.table import compare
 
 CPU_PEERS = ("onnxruntime", "openvino")
@@ -39,6 +42,20 @@ def resnet_case(name: str, depth: int, batch: int, options: Options) -> Case:
     return Case(name, partial(resnet, weights), (x,), peers, flops, ports)
 
 
+def resnet_file_case(name: str, suffix: str, options: Options) -> Case:
+    """ResNet-50 as a model file, to set beside the function's row."""
+    weights, x = resnet_weights(50, options), images(1, options)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "resnet.onnx")
+        path.write_bytes(resnet_ports.for_onnx(weights, x.shape))
+        if suffix == ".xml":
+            openvino = import_openvino()
+            openvino.save_model(openvino.Core().read_model(path), path.with_suffix(suffix), False)
+        model = fusecl.load_model(path.with_suffix(suffix))
+    flops = resnet_ports.contraction_flops(weights, x.shape)
+    return Case(name, partial(resnet, weights), (x,), (), flops, {"fusecl": lambda: model})
+
+
 def minilm_case(name: str, batch: int, options: Options) -> Case:
     from huggingface_hub import hf_hub_download
 
@@ -55,8 +72,16 @@ def cases(options: Options) -> Iterator[Case]:
     for depth, batch in ((18, 1), (50, 1), (50, 64)) if options.on_gpu else ((18, 1), (50, 1)):
         if options.wants(name := f"ResNet-{depth}, batch {batch}"):
             yield resnet_case(name, depth, batch, options)
-    # Its peers run on the CPU, and its file fixes the dtype.
-    for batch in () if options.on_gpu or options.dtype != np.float32 else (1, 32):
+    if options.on_gpu or options.dtype != np.float32:
+        return  # The files are float32, and the libraries that write and run them are for the CPU.
+    for kind, suffix in (("ONNX", ".onnx"), ("OpenVINO IR", ".xml")):
+        if not options.wants(name := f"ResNet-50 from {kind}"):
+            continue
+        if suffix == ".xml" and not importlib.util.find_spec("openvino"):
+            print(f"\n{name}: absent, since openvino is not installed to write the file")
+        else:
+            yield resnet_file_case(name, suffix, options)
+    for batch in (1, 32):
         if options.wants(name := f"MiniLM, batch {batch}"):
             yield minilm_case(name, batch, options)
 
