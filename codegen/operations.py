@@ -131,6 +131,9 @@ class _Speller:
 
     def _float(self, op: str) -> str:
         a, b, known = self.a, self.b, self.operands[-1].known
+        if op == "divide" and "clang" in self.dialect.target.features and known is None:
+            # Intel's compiler takes `0 / (float)n` for zero, even if n is.
+            return f"{a} == {b} && {b} == {self._number(0)} ? {self._number(np.nan)} : {a} / {b}"
         if op in _ARITHMETIC or op == "divide":
             return f"{a} {_ARITHMETIC.get(op, '/')} {b}"
         if op == "negative":

@@ -121,6 +121,17 @@ class Array:
     def __float__(self) -> float:
         return float(self.numpy())
 
+    def __eq__(self, other: object) -> Any:
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
+    __hash__ = object.__hash__
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec) if spec else repr(self)
+
     def __repr__(self) -> str:
         return f"<Array {self.dtype}{list(self.shape)} {self._desc.layout} on {self._device.name}>"
 

@@ -19,11 +19,12 @@ from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Shape
 from fusecl.tracer import constants, dispatch, storage, strides
 from fusecl.tracer.storage import Path, Reinterpret, Step, Storage
-from fusecl.tracer.surface import COMPARISONS, ArraySurface, disguise, leaves_of
-from fusecl.tracer.trace import active_trace, escaped, located, operation, user_source
+from fusecl.tracer.surface import COMPARISONS, ArraySurface, disguise, leaves_of, refuse_shuffle
+from fusecl.tracer.trace import active_trace, escaped, is_library, located, operation, user_source
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, *COMPARISONS.values())
+_PROBES = frozenset(("__len__", "__iter__", "__getitem__", "shape", "ndim", "size", "dtype"))
 _PLAIN_ARRAY_CURE = (
     "For TABLE[i] on a plain array, write np.take(TABLE, i). To store into a plain array, pass it as an "
     "argument or make it with np.array(...). To change a dtype, use astype. Join a list of traced values "
@@ -47,6 +48,9 @@ def _method(name: str) -> Any:
 
 
 class TracedArray(ArraySurface):
+    def __new__(cls, base: Storage, path: Path = (), form: Form = Form.ARRAY, *_: Any) -> TracedArray:
+        return object.__new__(TracedArray if form is Form.ARRAY else TracedScalar)
+
     def __init__(
         self, base: Storage, path: Path = (), form: Form = Form.ARRAY, writeable: bool = True
     ) -> None:
@@ -93,7 +97,16 @@ class TracedArray(ArraySurface):
     astype, copy, fill, flatten = _method("astype"), _method("copy"), _method("fill"), _method("flatten")
     view, reshape, transpose = _method("view"), _method("reshape"), _method("transpose")
     sort, partition = _method("sort"), _method("partition")
-    __getitem__, __setitem__ = _method("__getitem__"), _method("__setitem__")
+    __getitem__ = _method("__getitem__")
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        refuse_shuffle(self, sys._getframe(1))
+        traced_call(np.ndarray.__setitem__, (self, key, value), {})
+
+    def conjugate(self, out: Any = None, /) -> Any:
+        if self._form is Form.WEAK and self.dtype.kind == "c":
+            return self._operate(np.conjugate, self)
+        return super().conjugate(out)
 
     def __copy__(self) -> TracedArray:
         return self.copy("K") if self._form is Form.ARRAY else self
@@ -195,15 +208,37 @@ class TracedArray(ArraySurface):
     tolist = tobytes = __contains__ = __reduce__ = item
 
 
+class TracedScalar(TracedArray):
+    """It answers "is this a sequence?" and "is this an array?" as the number that it stands for does."""
+
+    __iter__ = None  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        is_probe = name in _PROBES and not is_library(sys._getframe(1).f_globals.get("__name__", ""))
+        if is_probe and not hasattr(self._imitated(), name):
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _PROBES:
+            raise AttributeError(f"{self._imitated().__name__!r} object has no attribute {name!r}")
+        return super().__getattr__(name)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        self._refuse("A key of a dict or a set is fixed when compiling: make the argument static")
+
+
 def _outranks(cls: type) -> bool:
     return getattr(cls, "_handles_traced_operands", False)
 
 
 def traced_call(target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     with operation():
+        for axis in filter(is_traced, leaves_of([kwargs.get("axis")])):
+            axis._refuse("An axis is fixed when compiling: make the argument static")
         result = dispatch.call(target, args, kwargs)
         for array in result if type(result) in (tuple, list) else (result,):
-            if type(array) is TracedArray and array._storage.order is None:
+            if is_traced(array) and array._storage.order is None:
                 _inherit_order(array, target, args)
         return result
 
@@ -259,7 +294,7 @@ def _set_part(array: TracedArray, part: str, value: Any) -> None:
 
 
 def is_traced(value: object) -> bool:
-    return type(value) is TracedArray
+    return type(value) in (TracedArray, TracedScalar)
 
 
 def is_weak(value: Any) -> bool:

@@ -1,7 +1,9 @@
 """From a function and the types of its arguments to a graph, and from the graph's outputs to its result."""
 
 import copy
+import itertools
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import ArgumentError, Error, UnsupportedError
+from fusecl.ir.errors import ArgumentError, Error, TracedValueError, UnsupportedError
 from fusecl.ir.graph import DType, Graph, Node
 from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.region import Region, Shape
@@ -22,6 +24,7 @@ from fusecl.tracer.selection import Selection
 from fusecl.tracer.trace import Trace, current_trace
 
 _MAX_FLAGS = 4
+_PRINTED_TRACER = re.compile(r"<traced \w+\[[\d, ]*\]>")
 
 Fetch = Callable[[Mapping[str, Any], Sequence[Any]], Any]
 """One result, from the graph's outputs and the caller's arguments."""
@@ -151,6 +154,12 @@ def call_inline(function: Callable[[], Any], requested: Sequence[str] | None) ->
 
 def _assembler(result: Any, outputs: _Outputs, tags: Mapping[str, TracedArray]) -> Fetch:
     leaves, structure = trees.flatten(result)
+    for text in (x for x in itertools.chain(leaves, *structure.paths()) if type(x) is str):
+        if _PRINTED_TRACER.search(text):
+            raise TracedValueError(
+                f"the result has the text {text!r}, made from a value that is only known when the function "
+                "runs. Make the argument static, or format the value outside the compiled function"
+            )
     fetchers: list[Fetch] = []
     slots: dict[int, int] = {}
     for leaf, path in zip(leaves, structure.paths(), strict=True):

@@ -4,17 +4,14 @@ While any thread traces, NumPy's modules answer attribute look-ups through `_Wat
 only to the user's code in the tracing thread. Everyone else gets NumPy's own objects.
 """
 
-import dis
 import functools
-import itertools
-import linecache
 import operator
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType, ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -35,6 +32,7 @@ from fusecl.tracer.array import (
     wrap,
     wrap_ordered,
 )
+from fusecl.tracer.bytecode import use_of_attribute
 from fusecl.tracer.methods import astype
 from fusecl.tracer.scratch import any_symbolic, call_concrete
 from fusecl.tracer.selection import Selection
@@ -160,20 +158,6 @@ def _wrapper(original: Any) -> Callable[..., Any]:
     return intercepted
 
 
-@functools.lru_cache(maxsize=256)
-def _look_ups(code: CodeType, filename: str) -> dict[tuple[int, str], bytes]:
-    """For each instruction that reads an attribute, and its name: the rest of the source line."""
-    found = {}
-    for instruction, following in itertools.pairwise(dis.get_instructions(code)):
-        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
-            _, line, _, end = instruction.positions or dis.Positions()
-            rest = linecache.getline(filename, line or 0).encode()[end:]
-            # Python 3.12 reports a place in the instruction's inline cache, once the code is hot.
-            for offset in range(instruction.offset, following.offset, 2):
-                found[offset, instruction.argval] = rest
-    return found
-
-
 class _Watched(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         # Not super(): another thread may have ended its trace, and given the module its class back.
@@ -184,14 +168,14 @@ class _Watched(ModuleType):
             return _Subscripted(value)
         if not callable(value) or (isinstance(value, type) and not issubclass(value, np.number | np.bool_)):
             return value
-        rest = _look_ups(caller.f_code, caller.f_code.co_filename).get((caller.f_lasti, name))
-        if rest is None:
+        use = use_of_attribute(caller, name)
+        if use is None:
             # Compiled code has no frame of its own, and takes what np.empty gives for an ndarray unchecked.
             return value
         # A wrapper that is called at once cannot be told from NumPy's object, as by `dtype is np.float32`.
-        if isinstance(value, np.ufunc) and rest.startswith(b".reduce("):
+        if isinstance(value, np.ufunc) and use == ".reduce()":
             return SimpleNamespace(reduce=_wrapper(value.reduce))
-        return _wrapper(value) if rest.startswith(b"(") or value is _ORIGINALS.get(name) else value
+        return _wrapper(value) if use == "()" or value is _ORIGINALS.get(name) else value
 
 
 _lock = threading.Lock()

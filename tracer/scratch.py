@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from fusecl.tracer import dispatch, strides
 from fusecl.tracer.array import TracedArray, as_node, as_traced, is_traced, outer_write, traced_call
 from fusecl.tracer.selection import Selection
 from fusecl.tracer.storage import Path, Reinterpret, Storage
-from fusecl.tracer.surface import ARITHMETIC, COMPARISONS, UNARY, disguise, leaves_of
+from fusecl.tracer.surface import ARITHMETIC, COMPARISONS, UNARY, disguise, leaves_of, refuse_shuffle
 from fusecl.tracer.trace import Trace, current_trace, located, operation
 
 _WRITING_METHODS = ("fill", "put", "sort", "partition", "resize", "setfield")
@@ -102,6 +103,7 @@ class Scratch(dispatch.StandIn):
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        refuse_shuffle(self, sys._getframe(1))
         if any_symbolic([key, value]):
             self.operand(is_written=True)[key] = value
         else:
@@ -187,7 +189,7 @@ def _path_to(view: NDArray[Any], whole: NDArray[Any]) -> Path | None:
 
 
 def any_symbolic(values: Any) -> bool:
-    return any(type(x) in (TracedArray, Selection) for x in leaves_of(values))
+    return any(is_traced(x) or type(x) is Selection for x in leaves_of(values))
 
 
 def _concrete(value: Any) -> Any:

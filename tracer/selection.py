@@ -68,6 +68,10 @@ class Selection(ArraySurface):
     def __repr__(self) -> str:
         return f"<traced selection of {self._values}>"
 
+    @property
+    def _broadcast_mask(self) -> TracedArray:
+        return self._mask.reshape(-1, *[1] * (-self._axis - 1))
+
     def _like(self, values: Any, axis: int | None = None) -> Selection:
         return Selection(values, self._mask, axis or self._axis)
 
@@ -103,7 +107,10 @@ class Selection(ArraySurface):
         if out is not None:
             out = out[0] if type(out) is tuple and len(out) == 1 else out
             options["out"] = self._aligned(out) if isinstance(out, Selection) else _refuse()
-        result = function(*map(self._aligned, args), **options)
+        operands = list(map(self._aligned, args))
+        if function is np.power and isinstance(args[1], Selection) and args[1].dtype.kind == "i":
+            operands[1] = np.where(self._broadcast_mask, operands[1], 0)  # A negative one would raise.
+        result = function(*operands, **options)
         if out is not None:
             return out
         return tuple(map(self._like, result)) if type(result) is tuple else self._like(result)
@@ -124,8 +131,7 @@ class Selection(ArraySurface):
             active_trace(nothing).check(
                 nothing, ArgumentError, f"the mask selects nothing, so there is no {_EXTREMES[function]}"
             )
-        where = self._mask.reshape(-1, *[1] * (-self._axis - 1))
-        return function(self._values, axis, keepdims=keepdims, where=where, **options)
+        return function(self._values, axis, keepdims=keepdims, where=self._broadcast_mask, **options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         with operation():

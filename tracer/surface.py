@@ -1,7 +1,9 @@
 """Python's operators and ndarray's methods, in terms of NumPy's functions."""
 
+import dis
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -51,6 +53,13 @@ def disguise(imitated: Callable[[Any], type], insiders: tuple[str, ...] = ("fuse
         return type(self) if is_insider else imitated(self)
 
     return property(reported)
+
+
+def refuse_shuffle(array: Any, writer: FrameType) -> None:
+    """NumPy shuffles what is no true `ndarray` by swapping items. Rows are views, so some would be lost."""
+    code = writer.f_code
+    if "shuffle" in code.co_names and array.ndim > 1 and "CALL" in dis.opname[code.co_code[writer.f_lasti]]:
+        raise located(UnsupportedError("shuffle cannot be compiled. Write x[rng.permutation(len(x))]"))
 
 
 class ArraySurface:

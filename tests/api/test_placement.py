@@ -70,3 +70,9 @@ def test_bad_arguments(tree, options, message):
 def test_it_is_refused_while_tracing():
     with pytest.raises(fusecl.UnsupportedError, match="reorder"):
         compile(lambda x: to_device(x, layout="NHWC"))(X)
+
+
+def test_an_array_compares_and_formats_as_its_values_do():
+    values = fusecl.to_device(np.array([0.0, 1.0]))
+    assert (values == 0).tolist() == [True, False] and (values != values).tolist() == [False, False]
+    assert f"{fusecl.compile(np.mean)(values):.2f}" == "0.50"

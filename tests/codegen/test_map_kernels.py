@@ -128,3 +128,14 @@ def test_int64_rounds_to_float32_whether_or_not_it_fits_in_32_bits():
     x = integers(1000, 8, 32) - 500
     x[:, 5] = edges
     np.testing.assert_array_equal(fusecl.compile(lambda x: x.astype(np.float32))(x), x.astype(np.float32))
+
+
+@pytest.mark.parametrize("size", [3, 32])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_zero_over_an_integer_zero_stays_nan(size, dtype):
+    def ratios(counts):
+        return 0 / counts.astype(dtype) * 4, (counts - counts).astype(dtype) / (counts[0] > 0) * 4
+
+    counts = np.arange(size, dtype=np.int32) % 2
+    with np.errstate(invalid="ignore"):
+        assert_same(fusecl.compile(ratios)(counts), ratios(counts))

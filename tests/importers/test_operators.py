@@ -40,7 +40,7 @@ def recurrent(name, gates, options):
     weights = {"w": normal(2, gates * 6, 5) / 2, "r": normal(2, gates * 6, 6) / 2, "b": normal(2, gates * 12)}
     nodes = f"""a, h = {name}<hidden_size=6, direction="bidirectional", {options}>(x, w, r, b, n)
         y = Add(a, h)"""
-    return case(nodes, 14, CUBE, **weights, n=np.int32([3, 1, 2, 3]))
+    return case(nodes, 14, CUBE, **weights, n=np.int32([3, 1, 2, 0]))
 
 
 CASES = [

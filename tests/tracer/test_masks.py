@@ -73,3 +73,14 @@ def test_a_shape_that_depends_on_data_is_refused_with_the_rewrite(program):
     line = program.__code__.co_firstlineno
     with pytest.raises(UnsupportedError, match=rf"test_masks.py:{line}: .*depends on the data.*np\.where"):
         traced(program, data())
+
+
+def test_negative_exponents_that_the_mask_drops_do_not_raise():
+    def powers(a):
+        guarded = np.power(2, a, where=a >= 0, out=np.zeros_like(a))
+        a[a >= 0] = 3 ** a[a >= 0]
+        return guarded, (2 ** a[a[:, 0] > 0]).sum()
+
+    check(powers, np.array([[-1, 2], [1, 0]]))
+    with pytest.raises(ValueError, match="negative integer powers"):
+        run(lambda a: (2 ** a[a < 2]).sum(), np.array([-1, 2]))

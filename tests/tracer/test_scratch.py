@@ -195,3 +195,25 @@ def test_writes_to_closed_over_arrays_are_refused():
     for program in (count, lambda x: np.asarray(state).__iadd__(x), lambda x: state.__iadd__(x)):
         with pytest.raises(UnsupportedError, match=r"as an argument"):
             traced(program, X)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x * np.float32(b)",
+        "np.mean([x, x * 3], axis=0).astype(np.float32)",
+        "np.maximum.reduce([x, -x])",
+        "np.linalg.norm(*[[x[0], x[1]]])",
+        "np.mean(\n[x, x],\n0,\n)",
+        "x * (x.dtype.type is np.float32) * [np.float32][0](2)",
+    ],
+)
+def test_a_function_needs_no_source_file(body):
+    check_traced(eval(f"lambda x, b: {body}", {"np": np}), np.arange(3, dtype=np.float32), 0.5)
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("rows_of", [lambda x: x, lambda x: np.ones((4, 2))])
+def test_shuffling_rows_is_refused_before_any_is_lost(rows_of):
+    with pytest.raises(UnsupportedError, match="permutation"):
+        traced(lambda x: np.random.default_rng(0).shuffle(rows_of(x)), np.arange(8).reshape(4, 2))

@@ -90,7 +90,11 @@ def call(
     targets = [None if x is None else target_of(x) for x in out or (None,) * ufunc.nout]
     out_types = [None if x is None else x.dtype for x in targets]
     loop = resolve(ufunc, signature, casting, *map(operand_type, inputs), *out_types)
-    results = apply(ufunc, list(map(as_node, inputs, loop)))
+    operands = list(map(as_node, inputs, loop))
+    if ufunc is np.power and where is not True and loop[1].kind == "i":
+        # A negative exponent raises only where it is used.
+        operands[1] = build.make("select", mask_of(where), operands[1], build.constant(0, loop[1]))
+    results = apply(ufunc, operands)
     results = list(map(build.cast, results, loop[ufunc.nin :]))
     if out is None and where is True:
         arrays = list(map(wrap_result, results))

@@ -67,7 +67,11 @@ def _scanned(
         kept = tuple(np.where(is_active, new, old) for new, old in zip(following, state, strict=True))
         return kept, np.where(is_active, following[0], 0)
 
-    return fusecl.scan(step, initial, (np.arange(len(projected)), projected))
+    final, rows = fusecl.scan(step, initial, (np.arange(len(projected)), projected))
+    if lengths is not None:
+        # ONNX does not say what an empty sequence ends in. ONNX Runtime gives zeros.
+        final = tuple(np.where(lengths[:, None] > 0, state, 0) for state in final)
+    return final, rows
 
 
 def _recurrence(
