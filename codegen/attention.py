@@ -102,7 +102,7 @@ def attention_schedules(fused: Fused) -> list[CpuAttention | GpuAttention | Tens
         whole = -(-scores.columns // panel) * panel
         return [
             CpuAttention(target.tile_rows(vectors), vectors, keys)
-            for keys in dict.fromkeys(min(n, whole) for n in (256, 512, 128))
+            for keys in dict.fromkeys(min(n, whole) for n in (512, 256, 1024))
         ]
     found: list[CpuAttention | GpuAttention | TensorAttention] = []
     if cores := cores_for(scores, fused.dialect):

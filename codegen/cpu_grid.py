@@ -14,19 +14,21 @@ from fusecl.ir.index import unflatten
 _LEAST_WORK = 1 << 16
 """Operations that are worth waking another core for."""
 _CHUNKS_PER_CORE = 16
-_WINDOWS_AT_ONCE = 4
+_TALL_WINDOW = 5
 _LONG_VECTOR = 32
 
 
-def _slides(survey: Survey, loop: Loop) -> bool:
-    """Whether the windows of neighbouring places along `loop` share whole rows."""
-    return any(
-        isinstance(term, terms.Load)
-        and term.offset.stride(loop.variable) == term.offset.stride(fold.own[0]) != 0
+def _sliding_height(survey: Survey, loop: Loop) -> int:
+    """The height of the windows whose rows neighbouring places along `loop` share, or 0."""
+    heights = (
+        fold.own[0].extent
         for fold in survey.folds
         if fold.is_short and fold.own
         for term in fold.inside
+        if isinstance(term, terms.Load)
+        and term.offset.stride(loop.variable) == term.offset.stride(fold.own[0]) != 0
     )
+    return max(heights, default=0)
 
 
 class CpuGrid(Grid):
@@ -43,12 +45,13 @@ class CpuGrid(Grid):
                 and survey.only_compares_bytes(lanes)
             )
             lanes = self._change(lanes, width=_LONG_VECTOR if is_long else survey.width(lanes))
-            sliding = [loop for loop in self.parallel if loop is not lanes and _slides(survey, loop)]
+            sliding = [loop for loop in self.parallel if loop is not lanes and _sliding_height(survey, loop)]
             columns = [
                 fold for fold in survey.folds if lanes.variable in fold.variables and not fold.is_short
             ]
             if is_large and sliding and not owned:
-                self._change(sliding[0], unroll=min(_WINDOWS_AT_ONCE, sliding[0].extent))
+                at_once = 8 if is_long and _sliding_height(survey, sliding[0]) >= _TALL_WINDOW else 4
+                self._change(sliding[0], unroll=min(at_once, sliding[0].extent))
             elif is_large and columns and len(survey.terms) < 16 and lanes.trips >= 4:
                 self._change(lanes, unroll=4 if all(len(fold.inside) < 4 for fold in columns) else 2)
             elif not owned and (across := survey.transposed(self.parallel, lanes)):

@@ -17,6 +17,8 @@ from fusecl.ir.layout import logical_index
 from fusecl.ir.primitives.reduction import identity
 
 _FEW = 256
+_BEYOND_CACHES = 96 * 2**20
+"""A kernel that moves this many bytes evicts its own results, so they may as well skip the caches."""
 
 
 def _grid(
@@ -51,7 +53,10 @@ def map_kernel(fused: Fused) -> Kernel:
         variables = variables_for(root.blocking.block_dims)
         index = logical_index(root.blocking, index_of(variables))
         stores = [Store(fused.target(k, index), lowering.value(x, index)) for k, x in enumerate(fused.roots)]
-    return kernel_of_stores(fused.emitter(), variables, stores)
+    emitter = fused.emitter()
+    if "cache_hints" in emitter.target.features and fused.traffic >= _BEYOND_CACHES:
+        emitter.memory.streamed = {x.slot for x in fused.outputs} - {x.slot for x in fused.buffers.values()}
+    return kernel_of_stores(emitter, variables, stores)
 
 
 def kernel_of_stores(emitter: Emitter, variables: Sequence[Var], stores: Sequence[Store]) -> Kernel:

@@ -9,12 +9,16 @@ from fusecl.codegen.terms import Buffer
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr
 
+CACHE_LINE = 64
+
 
 class Memory:
     def __init__(self, dialect: Dialect, scalars: frozenset[int], index_dtype: DType) -> None:
         self._dialect, self._scalars, self.index_dtype = dialect, scalars, index_dtype
         self._buffers: dict[int, tuple[str, Buffer]] = {}
         self._written: set[int] = set()
+        self.streamed: set[int] = set()
+        """The slots whose whole cache lines are written past the caches."""
 
     @property
     def slots(self) -> tuple[int, ...]:
@@ -69,6 +73,9 @@ class Memory:
             piece = components(bits, number * length, length) if starts[1:] else bits
             if length == 1:
                 lines.append(f"{pointer}[{self.text(start)}] = {piece};")
+            elif buffer.slot in self.streamed and _is_whole_lines(buffer, start, length):
+                stream = self._dialect.helper("stream", self._dialect.stored(buffer.dtype), length)
+                lines.append(f"{stream}({pointer} + ({self.text(start)}), {piece});")
             elif self._misalignment(start, length) == 0:
                 lines.append(
                     f"*(__global {self._type(buffer, length)}*)({pointer} + ({self.text(start)})) = {piece};"
@@ -115,6 +122,11 @@ class Memory:
         if name := self._unaligned(buffer, length):
             return f"*(__global const {name}*)({pointer} + ({where}))"
         return f"vload{length}(0, {pointer} + ({where}))"
+
+
+def _is_whole_lines(buffer: Buffer, start: Expr, length: int) -> bool:
+    is_aligned = not any(n % length for n in (start.constant, *(scale for _, scale in start.terms)))
+    return is_aligned and length <= 16 and length * buffer.dtype.itemsize % CACHE_LINE == 0
 
 
 def _runs(offset: Expr, lane: Lane) -> tuple[list[Expr], int]:

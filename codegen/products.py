@@ -10,6 +10,7 @@ from fusecl.codegen.dialect import INT, vector_name
 from fusecl.codegen.emitter import bound
 from fusecl.codegen.kernel import Fused
 from fusecl.codegen.lowering import Lowering, cast, index_of, masked, sum_dtype, variables_for
+from fusecl.codegen.memory import CACHE_LINE
 from fusecl.codegen.scopes import Binding, Scope, lane_in
 from fusecl.codegen.terms import Given, Literal, Load, Store, Term
 from fusecl.ir.access import Bound, broadcast_index
@@ -21,8 +22,6 @@ from fusecl.ir.window import Window
 
 WORD = 4
 """Bytes that one dot-product instruction takes from each operand."""
-
-_CACHE_LINE = 64
 
 
 class Product:
@@ -127,7 +126,11 @@ class Hooks:
     def address(self, operand: Node, index: Index) -> str | None:
         """Where an element lies, as an integer to prefetch by. None if that cannot be done."""
         term = self.term(operand, index_of(variables := self._axes(*operand.shape)))
-        if "prefetch" not in self.dialect.target.features or not isinstance(term, Load) or operand.size == 1:
+        if (
+            "cache_hints" not in self.dialect.target.features
+            or not isinstance(term, Load)
+            or operand.size == 1
+        ):
             return None
         memory, offset = self.emitter.memory, bound(term.offset, dict(zip(variables, index, strict=True)))
         return (
@@ -138,7 +141,7 @@ class Hooks:
         """Statements that bring `nbytes` into L2, and move the variable `address` past them."""
         lines = (
             f"__builtin_prefetch((const void*)({address} + {at}), 0, 2);"
-            for at in range(0, nbytes, _CACHE_LINE)
+            for at in range(0, nbytes, CACHE_LINE)
         )
         return " ".join([*lines, f"{address} += {nbytes};"])
 

@@ -70,7 +70,7 @@ def target_of(device: cl.Device) -> Target:
     if is_cpu and (is_pocl or is_intel):
         features.add("clang")
         if is_pocl or device.driver_version.startswith(_INTEL_WITH_INTRINSICS):
-            features.add("prefetch")
+            features.add("cache_hints")
     if vector_bytes >= 32 and is_pocl and not {"AVX2", "X86_V3"}.isdisjoint(processor_features()):
         features.add("avx2_asm")
     if vector_bytes == 64 and not {"AVX512_ICL", "AVX512_CLX"}.isdisjoint(processor_features()):

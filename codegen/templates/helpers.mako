@@ -35,6 +35,14 @@
     typedef ${S} ${name} __attribute__((ext_vector_type(${width}), aligned(${dtype.itemsize})));
 </%def>
 
+## Such a store does not read the line first. The locked instruction that ends a driver's task makes it visible.
+<%def name="stream()">
+    static inline __attribute__((always_inline)) void ${name}(__global ${S}* p, ${T} x) {
+        if ((size_t)p % sizeof x) vstore${N}(x, 0, p);
+        else __builtin_nontemporal_store(x, (__global ${T}*)p);
+    }
+</%def>
+
 ## Unlike fma, this is fast on a processor that has no such instruction.
 <%def name="multiply_add()">
     static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b, ${T} c) {

@@ -139,3 +139,16 @@ def test_zero_over_an_integer_zero_stays_nan(size, dtype):
     counts = np.arange(size, dtype=np.int32) % 2
     with np.errstate(invalid="ignore"):
         assert_same(fusecl.compile(ratios)(counts), ratios(counts))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_results_beyond_the_caches_are_whole_at_any_alignment(dtype):
+    def spread(x, out):
+        out[...] = x + 1
+        return x * 2
+
+    count = 40 * 2**20 // np.dtype(dtype).itemsize + 5
+    x, room = np.arange(count).astype(dtype), np.zeros(count + 3, dtype)
+    for out in (room[:count], room[3:]):
+        np.testing.assert_array_equal(fusecl.compile(spread)(x, out), x * 2)
+        np.testing.assert_array_equal(out, x + 1)
