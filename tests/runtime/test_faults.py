@@ -45,7 +45,15 @@ def test_an_exception_in_the_traced_function(device, fault):
     assert_usable(compiled, device)
 
 
-def test_ctrl_c_during_a_build(device, monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and Python then installs no handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_during_a_build(device, monkeypatch, ctrl_c):
     compiled, build = fusecl.compile(shifted, device=device), programs.build
 
     def interrupted(*args):
@@ -59,7 +67,7 @@ def test_ctrl_c_during_a_build(device, monkeypatch):
     assert_usable(compiled, device)
 
 
-def test_ctrl_c_stops_an_endless_loop(device, monkeypatch):
+def test_ctrl_c_stops_an_endless_loop(device, monkeypatch, ctrl_c):
     running, is_true = threading.Event(), replay._is_true
     monkeypatch.setattr(replay, "_is_true", lambda *args: running.set() or is_true(*args))
     compiled = fusecl.compile(
