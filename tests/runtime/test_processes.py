@@ -55,7 +55,7 @@ def test_a_child_forked_after_the_first_call_is_refused_and_can_exit():
         # The child inherits this thread's locks, but not the thread.
         threading.Thread(target=model.slow, args=[x]).start()
         tracing.wait()
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             signal.alarm(60)
             uses = [
                 lambda: double(x), lambda: double(queued), lambda: double(x[1:]), lambda: model.slow(x),
@@ -71,7 +71,7 @@ def test_a_child_forked_after_the_first_call_is_refused_and_can_exit():
             gc.collect()
             sys.exit(7)
         forked.set()
-        assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
         print(double(queued).numpy())
     """)
     assert output.count("forked after OpenCL had started") == output.count('get_context("spawn")') == 10
