@@ -30,11 +30,16 @@ _FORKED = (
 _lock = threading.RLock()
 _devices: list[Device] = []
 _has_started = _is_forked = False
+driver_users: weakref.WeakSet[object] = weakref.WeakSet()
+"""What calls the driver when it is freed."""
 
 
 def _note_fork() -> None:
     global _is_forked
     _is_forked = _has_started
+    # The child never frees these, even at exit: a thread of the parent may have held the driver's locks.
+    for user in driver_users:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(user))
     # Intel's exit handler would wait for threads that were not forked. Handlers run last to first, so this
     # skips only those of the parent, as a child should.
     if _is_forked and hasattr(libc := ctypes.CDLL(None), "on_exit"):
@@ -58,6 +63,7 @@ class Connection:
     """One in-order queue serves a device, so memory can be reused as soon as its last use is queued."""
 
     def __init__(self, device: cl.Device, target: Target) -> None:
+        driver_users.add(self)
         self.device, self.target = device, target
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)

@@ -10,7 +10,7 @@ import pyopencl as cl
 from fusecl.ir.errors import DeviceError
 from fusecl.ir.plan import Branch, Launch, Plan, Repeat, Step, While, launches
 from fusecl.runtime import bindings
-from fusecl.runtime.device import Connection
+from fusecl.runtime.device import Connection, driver_users
 from fusecl.runtime.programs import built_program
 
 _MOST_QUEUED = 4096
@@ -18,6 +18,7 @@ _MOST_QUEUED = 4096
 
 class Replay:
     def __init__(self, connection: Connection, plan: Plan) -> None:
+        driver_users.add(self)
         self._connection, self._steps = connection, plan.steps
         self._kernels: dict[Launch, cl.Kernel] = {}
         self._users: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)

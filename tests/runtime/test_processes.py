@@ -33,7 +33,10 @@ def test_no_driver_starts_before_the_first_call_so_a_fork_until_then_works():
     assert "[0 2 4] [True]" in output
 
 
-def test_a_child_forked_after_the_first_call_is_refused_and_can_exit():
+def test_a_child_forked_after_the_first_call_is_refused_and_can_exit(tmp_path, monkeypatch):
+    # With empty caches, PoCL is still compiling at the fork, and holds a lock.
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "driver"))
+    monkeypatch.setenv("FUSECL_CACHE_DIR", str(tmp_path / "programs"))
     output = child_process.run("""
         import gc, os, signal, sys, threading
         import numpy as np, fusecl
