@@ -17,7 +17,7 @@ from fusecl.ir.layout import logical_index
 from fusecl.ir.primitives.reduction import identity
 
 _FEW = 256
-_BEYOND_CACHES = 96 * 2**20
+_LEAST_STREAMED = 96 * 2**20
 """A kernel that moves this many bytes evicts its own results, so they may as well skip the caches."""
 
 
@@ -54,7 +54,7 @@ def map_kernel(fused: Fused) -> Kernel:
         index = logical_index(root.blocking, index_of(variables))
         stores = [Store(fused.target(k, index), lowering.value(x, index)) for k, x in enumerate(fused.roots)]
     emitter = fused.emitter()
-    if "cache_hints" in emitter.target.features and fused.traffic >= _BEYOND_CACHES:
+    if "cache_hints" in emitter.target.features and fused.traffic >= _LEAST_STREAMED:
         emitter.memory.streamed = {x.slot for x in fused.outputs} - {x.slot for x in fused.buffers.values()}
     return kernel_of_stores(emitter, variables, stores)
 

@@ -96,9 +96,7 @@ class Memory:
 
     def _misalignment(self, start: Expr, length: int) -> int | None:
         """None if it is not known. A CPU's buffer may be the caller's memory, which has no alignment."""
-        if self._dialect.target.is_cpu or any(scale % length for _, scale in start.terms):
-            return None
-        return start.constant % length
+        return None if self._dialect.target.is_cpu else _remainder(start, length)
 
     def _read(self, buffer: Buffer, start: Expr, length: int, may_stray: bool) -> str:
         pointer, where, last = self.pointer(buffer), self.text(start), buffer.size - length
@@ -124,9 +122,15 @@ class Memory:
         return f"vload{length}(0, {pointer} + ({where}))"
 
 
+def _remainder(start: Expr, length: int) -> int | None:
+    """`start % length`, or None if that varies."""
+    return None if any(scale % length for _, scale in start.terms) else start.constant % length
+
+
 def _is_whole_lines(buffer: Buffer, start: Expr, length: int) -> bool:
-    is_aligned = not any(n % length for n in (start.constant, *(scale for _, scale in start.terms)))
-    return is_aligned and length <= 16 and length * buffer.dtype.itemsize % CACHE_LINE == 0
+    return (
+        _remainder(start, length) == 0 and length <= 16 and length * buffer.dtype.itemsize % CACHE_LINE == 0
+    )
 
 
 def _runs(offset: Expr, lane: Lane) -> tuple[list[Expr], int]:

@@ -125,12 +125,11 @@ class Hooks:
 
     def address(self, operand: Node, index: Index) -> str | None:
         """Where an element lies, as an integer to prefetch by. None if that cannot be done."""
-        term = self.term(operand, index_of(variables := self._axes(*operand.shape)))
-        if (
-            "cache_hints" not in self.dialect.target.features
-            or not isinstance(term, Load)
-            or operand.size == 1
-        ):
+        # A single element may be passed by value.
+        if "cache_hints" not in self.dialect.target.features or operand.size == 1:
+            return None
+        variables = self._axes(*operand.shape)
+        if not isinstance(term := self.term(operand, index_of(variables)), Load):
             return None
         memory, offset = self.emitter.memory, bound(term.offset, dict(zip(variables, index, strict=True)))
         return (
