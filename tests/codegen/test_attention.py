@@ -49,6 +49,7 @@ def check_fused(function, args, device, **options):
         (scaled, ((2, 3), 70, 300, 24, 37), np.float32),
         (causal, ((2,), 64, 64, 32, 32), np.float16),
         (masked, ((), 33, 290, 5, 70), np.float32),
+        (masked, ((), 70, 1100, 5, 20), np.float32),  # Several blocks of keys on a CPU.
         (scaled, ((), 17, 33, 7, 3), np.float64),
     ],
 )
