@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from fusecl.ir.errors import DeviceError, DTypeError
 from fusecl.ir.target import Target
 from fusecl.runtime import environment, intel_wheel
 from fusecl.runtime.drivers import POCL, imitation_rank, kind_of, opencl_devices, target_of
-from fusecl.runtime.pool import MemoryStats, Pool
+from fusecl.runtime.pool import Lease, MemoryStats, Pool
 from fusecl.runtime.staging import Staging
 
 _NO_DRIVER = "Install your GPU's OpenCL driver, or PoCL (Debian: pocl-opencl-icd, conda-forge: pocl)"
@@ -79,6 +79,9 @@ class Connection:
         self.lock = threading.RLock()
         """Held while queueing, because setting a kernel's arguments is not thread-safe."""
         self.pool = Pool(self.queue, shares_memory=target.is_cpu)
+        self.constants: weakref.WeakValueDictionary[Hashable, Lease] = weakref.WeakValueDictionary()
+        """By their contents. The executables that use one keep it alive."""
+        self.constants_lock = threading.RLock()
         self.staging = None if target.is_cpu else Staging(self.queue)
         self.driver_caches = device.platform.name == POCL
         """PoCL has a disk cache of its own, and would compile everything a second time to give a binary."""

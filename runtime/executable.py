@@ -13,6 +13,7 @@ from fusecl.ir.plan import Launch, Plan
 from fusecl.runtime import transfers
 from fusecl.runtime.aliasing import refuse_unsafe_writes
 from fusecl.runtime.array import Array, PendingCheck, signature_of
+from fusecl.runtime.constants import shared_copy
 from fusecl.runtime.device import Connection, Device, connect, fault
 from fusecl.runtime.pool import Lease
 from fusecl.runtime.replay import Replay
@@ -39,7 +40,7 @@ class Executable:
         self._small_results = _small_results(plan, graph) if connection.reads_any_pointer else {}
         try:
             self._replay = Replay(connection, plan)
-            self._constants = {slot: transfers.upload(connection, x) for slot, x in plan.constants.items()}
+            self._constants = {slot: shared_copy(connection, x) for slot, x in plan.constants.items()}
             for slot, lease in self._constants.items():
                 self._replay.bind(slot, lease.block.buffer)
         except cl.Error as error:

@@ -1,5 +1,8 @@
 """Concrete values that meet traced ones become constants."""
 
+import weakref
+import zlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,9 @@ _LARGE = 256
 """Elements from which an array is worth sharing between its uses."""
 _WORTH_COMPUTING = 2**16
 """Elements from which a regular array is computed where it is used, and not stored."""
+
+_copies: weakref.WeakValueDictionary[Hashable, NDArray[Any]] = weakref.WeakValueDictionary()
+"""The large constants that some graph still holds, by a checksum of their contents."""
 
 
 def checked_dtype(dtype: DTypeLike) -> DType:
@@ -80,6 +86,18 @@ def _by_diagonals(array: NDArray[Any]) -> Node | None:
     return build.view(diagonals, Region(array.shape, (len(array) - 1,), ((-1,), (1,))))
 
 
+def _frozen_copy(array: NDArray[Any]) -> NDArray[Any]:
+    """One for all the traces that meet these contents. Threads that race at worst make two."""
+    dense = np.ascontiguousarray(array)
+    key = dense.dtype, dense.shape, zlib.crc32(dense.data)
+    copy = _copies.get(key)
+    if copy is None or not np.array_equal(_bits(copy), _bits(dense)):
+        copy = np.array(dense)
+        copy.flags.writeable = False
+        _copies[key] = copy
+    return copy
+
+
 def snapshot(value: Any, dtype: DTypeLike | None = None) -> Node:
     """A constant with the present contents of `value`."""
     refuse_subclass(value)
@@ -101,5 +119,5 @@ def snapshot(value: Any, dtype: DTypeLike | None = None) -> Node:
     converted = np.asarray(distinct, dtype)
     known = trace.snapshots.get(key)
     if known is None or not np.array_equal(_bits(known.attrs["value"]), _bits(converted)):
-        known = trace.snapshots[key] = build.constant(np.array(converted, order="C"))
+        known = trace.snapshots[key] = build.constant(_frozen_copy(converted))
     return build.broadcast(known, array.shape)
