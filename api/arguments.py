@@ -119,6 +119,9 @@ def _as_static(value: Any, name: str) -> Static:
 
 _NEVER_LIVE = (*_ALWAYS_STATIC, Live, Spec, *kinds.NUMBERS)
 _LEAVES = frozenset((np.ndarray, Array, float, int, Static, Live))
+_RUN_TIME_NUMBERS = frozenset((float, complex, *(np.dtype(x).type for x in "?bBhHiIlLqQefdFD")))
+_SIMPLE_STATICS = frozenset((int, bool, str, types.NoneType))
+_LEAF = trees.flatten(0)[1]
 
 
 class Rebind(BaseException):
@@ -136,7 +139,9 @@ class Binder:
     """What is known about a function's parameters before any call."""
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        self.lessons = Lessons(_package_of(function), options.captures == "follow")
+        self.lessons = Lessons(
+            _package_of(function), options.captures == "follow", options.float64 == "demote"
+        )
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:
@@ -209,9 +214,29 @@ def _is_always_live(leaf: Any) -> bool:
     )
 
 
-def quick_key(args: tuple[Any, ...]) -> tuple[Hashable, ...]:
-    """The key of a `Call` on just `Array`s and floats. For other arguments, it is the key of no call."""
-    return None, *[x._signature if type(x) is Array else float if type(x) is float else None for x in args]
+def quick_call(args: tuple[Any, ...]) -> tuple[tuple[Hashable, ...], list[Any], list[Any]]:
+    """The key, values and objects of a `Call` on the usual arguments. For others, the key is no call's."""
+    key: list[Any] = [None]
+    values, objects = [], []
+    for x in args:
+        cls = type(x)
+        if cls is np.ndarray:
+            key.append((x.dtype, x.shape, None if x.flags.c_contiguous else axis_order_of(x)))
+            values.append(x)
+        elif cls is Array:
+            key.append(x._signature)
+            values.append(x)
+        elif cls in _RUN_TIME_NUMBERS:
+            key.append(cls)
+            values.append(x)
+        elif cls is Static:
+            key.append(x.key)
+            objects.append(x.value)
+        else:
+            # A trace has the key of a live object only if all objects of that class are live there.
+            key.append((_LEAF, (cls, x)) if cls in _SIMPLE_STATICS else (Live, cls))
+            objects.append(x)
+    return tuple(key), values, objects
 
 
 class Call:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 from fusecl import reference
-from fusecl.arguments import Binder, Call, Rebind, Spec, Static, quick_key
+from fusecl.arguments import Binder, Call, Live, Rebind, Spec, Static, quick_call
 from fusecl.entry import Entry, StaleCaptureWarning
 from fusecl.inspection.lowered import Lowered, built
 from fusecl.inspection.profiling import RUNS, Profile, copied_arguments, profile_of
@@ -58,6 +58,8 @@ class Compiled:
         self._entries: dict[tuple[Hashable, ...], list[Entry]] = {}
         """For each signature, the traces for the states that it has met, the latest first."""
         self._receivers: dict[int, object] = {}
+        self._live_classes: set[type] = set()
+        """Those whose objects have turned out to be live as `self`, and so need no token."""
         self._lock = threading.RLock()
         self._builds, self._has_warned = 0, False
 
@@ -67,9 +69,14 @@ class Compiled:
             return call_inline(lambda: entry_point(self.__wrapped__)(*args, **kwargs), self._options.outputs)
         if reference.is_running():
             return reference.call(self.__wrapped__, args, kwargs, self._options.outputs)
-        if not kwargs and (entries := self._entries.get(quick_key(args))) and entries[0].is_stateless:
-            return entries[0].run(args, ())
+        if not kwargs:
+            key, passed, objects = quick_call(args)
+            if type(found := self._found(key, passed, objects)) is tuple:
+                entry, values = found
+                if entry.is_plainly_safe(values):
+                    return entry.run(values, objects)
         entry, values, call = self._prepared(args, kwargs)
+        entry.refuse_unsafe_writes(values)
         return entry.run(values, call.objects)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
@@ -85,9 +92,9 @@ class Compiled:
         executable, runs = entry.executable, list[dict[Launch, list[float]]]()
         for _ in range(RUNS):
             runs.append({})
-            executable(
-                copied_arguments(values[: entry.inputs], executable.written), entry.on_device, runs[-1]
-            )
+            copies = copied_arguments(values[: entry.inputs], executable.written)
+            entry.refuse_unsafe_writes(copies)
+            executable(copies, entry.on_device, runs[-1])
         return profile_of(runs)
 
     def cache_info(self) -> CacheInfo:
@@ -103,7 +110,8 @@ class Compiled:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        return _Method(self, instance if dataclasses.is_dataclass(instance) else self._receiver(instance))
+        is_argument = type(instance) in self._live_classes or dataclasses.is_dataclass(instance)
+        return _Method(self, instance, instance if is_argument else self._receiver(instance))
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if a worker can import it, which lets all its tasks there share the traces."""
@@ -153,12 +161,14 @@ class Compiled:
                 if len(lessons.live) > known:
                     self._entries.clear()  # They took for constant what is not.
 
-    def _found(self, call: Call) -> tuple[Entry, list[Any]] | Changed | None:
+    def _found(
+        self, key: tuple[Hashable, ...], passed: list[Any], objects: list[Any]
+    ) -> tuple[Entry, list[Any]] | Changed | None:
         """The trace that suits the present state, with the call's values. Or else why the latest does not."""
         changed = None
-        for entry in self._entries.get(call.key, ()):
+        for entry in self._entries.get(key, ()):
             try:
-                return entry, entry.values(call)
+                return entry, entry.values(passed, objects)
             except Changed as error:
                 changed = changed or error.with_traceback(None)
         return changed
@@ -170,13 +180,16 @@ class Compiled:
                 raise ArgumentError(
                     f"a Spec has no values, so it suits {self._name}.lower(...) but not a call"
                 )
-            if not isinstance(found := self._found(call), tuple):
+            if not isinstance(found := self._found(call.key, call.values, call.objects), tuple):
                 refuse_if_forked()
                 with self._lock:
-                    if not isinstance(found := self._found(call), tuple):
+                    if not isinstance(found := self._found(call.key, call.values, call.objects), tuple):
                         found, call = self._new_entry(args, kwargs, found)
-            if not found[0].learns_of_overlap(found[1], call, self._binder.lessons):
-                return *found, call
+            if args and type(args[0]) is Static and type(call.leaves[0]) is Live:
+                self._live_classes.add(type(args[0].value))
+            entry, values = found
+            if not entry.learns_of_overlap(values, call, self._binder.lessons):
+                return entry, values, call
             self._entries.clear()
 
     def _new_entry(
@@ -225,9 +238,8 @@ def _forget(owner: weakref.ref[Compiled], identity: int) -> None:
 class _Method:
     """A compiled function bound to an object."""
 
-    def __init__(self, compiled: Compiled, receiver: Any) -> None:
-        self._compiled, self._receiver = compiled, receiver
-        self._instance = receiver.value if type(receiver) is Static else receiver
+    def __init__(self, compiled: Compiled, instance: object, receiver: Any) -> None:
+        self._compiled, self._instance, self._receiver = compiled, instance, receiver
         self.__doc__, self.__module__ = compiled.__doc__, compiled.__module__
 
     def __getattr__(self, name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.arguments import Call
-from fusecl.runtime.aliasing import are_separate
+from fusecl.runtime.aliasing import are_safe_to_write, refuse_unsafe_writes
 from fusecl.runtime.executable import Executable
 from fusecl.tracer.arrays.scratch import whole_of
 from fusecl.tracer.boundary import Traced
@@ -26,12 +26,20 @@ class Entry:
         self._name, self.executable, self.on_device = name, executable, traced.on_device
         self._assemble, self._state, self.inputs = traced.assemble, traced.state, len(traced.graph.inputs)
         self._watched = traced.state.watched
-        self._may_overlap = bool(executable.written and (traced.state.paths or traced.state.constants))
-        self.is_stateless = traced.state.is_empty and not self._may_overlap
+        self._names = [x.attrs["name"] for x in traced.graph.inputs]
 
-    def values(self, call: Call) -> list[Any]:
-        """Raises `Changed` if the trace does not suit the state."""
-        return call.values if self._state.is_empty else call.values + self._state.values(call.objects)
+    def values(self, passed: list[Any], objects: Sequence[Any]) -> list[Any]:
+        """With those of the state. Raises `Changed` if the trace does not suit it."""
+        return passed if self._state.is_empty else passed + self._state.values(objects)
+
+    def is_plainly_safe(self, values: Sequence[Any]) -> bool:
+        """If not, `learns_of_overlap` and `refuse_unsafe_writes` have to look closer."""
+        written = self.executable.written
+        return not written or are_safe_to_write(values[: self.inputs], written, self._state.constants)
+
+    def refuse_unsafe_writes(self, values: Sequence[Any]) -> None:
+        if not self.is_plainly_safe(values):
+            refuse_unsafe_writes(values[: self.inputs], self._names, self.executable.written)
 
     def run(self, values: Sequence[Any], objects: Sequence[Any]) -> Any:
         if self._watched:
@@ -49,7 +57,7 @@ class Entry:
 
     def learns_of_overlap(self, values: Sequence[Any], call: Call, lessons: Lessons) -> bool:
         """A trace takes each array for memory of its own. Whether one has to be made that knows better."""
-        if not self._may_overlap or (not self._state.constants and are_separate(values[: self.inputs])):
+        if not (self._state.paths or self._state.constants) or self.is_plainly_safe(values):
             return False
         wholes = {
             k: id(whole_of(x)) for k, x in enumerate(values[: self.inputs]) if isinstance(x, np.ndarray)

@@ -1,32 +1,47 @@
 """Refuses arguments that cannot be written in place. A trace takes each for memory of its own."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusecl.ir.errors import ArgumentError, UnsupportedError
+from fusecl.runtime.array import Array
 
 _OVERLAP_EFFORT: Any = 10**6
 
 
-def are_separate(arguments: Sequence[Any]) -> bool:
-    """A quick test that suffices: each is another object, and none is a view."""
-    arrays = [x for x in arguments if type(x) is not float]
-    has_views = any(x.base is not None for x in arrays if isinstance(x, np.ndarray))
-    return not has_views and len(set(map(id, arrays))) == len(arrays)
+def are_safe_to_write(arguments: Sequence[Any], written: Collection[int], taken: Iterable[int] = ()) -> bool:
+    """A quick test that suffices: each array's memory has another owner, whose id is not `taken`.
+
+    Those that are written must also be dense and writeable.
+    """
+    owners = set(taken)
+    for position, owner in enumerate(arguments):
+        if isinstance(owner, np.ndarray):
+            if position in written and not ((flags := owner.flags).forc and flags.writeable):
+                return False
+            if (base := owner.base) is not None:
+                if type(base) is not np.ndarray or base.base is not None:
+                    return False
+                owner = base
+        elif type(owner) is not Array:
+            continue
+        if (identity := id(owner)) in owners:
+            return False
+        owners.add(identity)
+    return True
 
 
 def refuse_unsafe_writes(arguments: Sequence[Any], names: Sequence[str], written: Collection[int]) -> None:
-    others = () if are_separate(arguments) else arguments
     for position in written:
         target, name = arguments[position], names[position]
         if isinstance(target, np.ndarray) and _may_overlap_itself(target):
             raise ArgumentError(f"the function writes to `{name}`, whose elements overlap. Pass a copy")
         if isinstance(target, np.ndarray) and not target.flags.writeable:
             raise ArgumentError(f"the function writes to `{name}`, which is read-only. Pass a copy")
-        for other, argument in enumerate(others):
+        for other, argument in enumerate(arguments):
             if other != position and _overlap(target, argument):
                 raise UnsupportedError(
                     f"the function writes to `{name}`, which shares memory with `{names[other]}`. Pass a "

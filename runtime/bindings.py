@@ -19,6 +19,8 @@ from fusecl.runtime.environment import without_extra_flags
 Program: TypeAlias = cl._cl._Program
 
 set_number: Any = cl.Kernel._set_arg_buf  # type: ignore[attr-defined]
+queue_read: Any = cl._cl._enqueue_read_buffer
+"""`enqueue_copy` takes longer to find this than a small read takes."""
 SETTERS: dict[object, Any] = {
     cl.Buffer: cl.Kernel.set_arg,
     getattr(cl, "SVM", None): getattr(cl.Kernel, "_set_arg_svm", None),

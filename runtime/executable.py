@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from fusecl.ir.graph import Graph
 from fusecl.ir.plan import Launch, Plan
 from fusecl.runtime import transfers
-from fusecl.runtime.aliasing import refuse_unsafe_writes
 from fusecl.runtime.array import Array, PendingCheck, signature_of
 from fusecl.runtime.constants import shared_copy
 from fusecl.runtime.device import Connection, Device, connect, fault
@@ -27,9 +26,12 @@ class Executable:
     def __init__(self, device: Device, plan: Plan, graph: Graph) -> None:
         self._device, connection = device, connect(device)
         connection.pool.check(max(plan.sizes.values(), default=0))
-        self._inputs, self._scalars, self._checks = plan.inputs, plan.scalars, graph.checks
-        self._dtypes, self._names = [x.dtype for x in graph.inputs], [x.attrs["name"] for x in graph.inputs]
-        self._outputs, self._writes, self.written = plan.outputs, graph.writes, set(graph.writes.values())
+        self._inputs = [
+            (position, slot, node.dtype, plan.scalars[slot].type if slot in plan.scalars else None)
+            for position, (slot, node) in enumerate(zip(plan.inputs, graph.inputs, strict=True))
+        ]
+        self._outputs, self._checks = plan.outputs, graph.checks
+        self._writes, self.written = graph.writes, set(graph.writes.values())
         self._results = [
             (name, slot, desc, signature_of(device, desc))
             for name, (slot, desc) in plan.outputs.items()
@@ -37,35 +39,37 @@ class Executable:
         ]
         lent = {*plan.constants, *plan.inputs}
         self._own = [(slot, nbytes) for slot, nbytes in plan.sizes.items() if slot not in lent]
-        self._small_results = _small_results(plan, graph) if connection.reads_any_pointer else {}
+        self._small_results = _small_results(plan, graph) if connection.pool.shares_memory else {}
+        self._changed = [*self._small_results, *(plan.outputs[name][0] for name in graph.writes)]
+        """The slots whose contents have to reach the host, if their memory is borrowed."""
         try:
             self._replay = Replay(connection, plan)
             self._constants = {slot: shared_copy(connection, x) for slot, x in plan.constants.items()}
-            for slot, lease in self._constants.items():
-                self._replay.bind(slot, lease.block.buffer)
+            self._replay.bind({slot: lease.block.buffer for slot, lease in self._constants.items()})
         except cl.Error as error:
             raise fault(device, error) from None
 
     def __call__(
         self, arguments: Sequence[Any], on_device: bool, seconds: dict[Launch, list[float]] | None = None
     ) -> dict[str, Any]:
-        """The outputs by name: `Array`s at once if `on_device`, and else NumPy arrays when they are ready."""
+        """The outputs by name: `Array`s at once if `on_device`, and else NumPy arrays when they are ready.
+
+        The caller sees to it that the arguments in `written` are safe to write.
+        """
         connection = connect(self._device)
-        if self.written:
-            refuse_unsafe_writes(arguments, self._names, self.written)
         values: dict[int, Any] = {}
         leases: dict[int, Lease] = {}
         borrowed: dict[int, NDArray[Any]] = {}
         checks: Checks = ()
         try:
-            for position, slot in enumerate(self._inputs):
+            for position, slot, dtype, number in self._inputs:
                 if type(argument := arguments[position]) is Array:
                     values[slot] = argument._lease.block.buffer
                     checks += argument._checks
-                elif slot in self._scalars:
-                    values[slot] = self._scalars[slot].type(argument)
+                elif number:
+                    values[slot] = number(argument)
                 else:
-                    array = np.asarray(argument, self._dtypes[position], "C")
+                    array = np.asarray(argument, dtype, "C")
                     own = None if on_device else self._borrowed(connection, array, position, borrowed)
                     if own is not None:
                         values[slot] = transfers.borrow(connection, own, position in self.written)
@@ -82,12 +86,19 @@ class Executable:
                     values[slot] = leases[slot].block.buffer
             try:
                 self._replay.run(values, seconds)
+                if borrowed and not connection.reads_any_pointer:
+                    # Dropping one of these events would wait for it, and each wait wakes a thread.
+                    _reads = [
+                        transfers.hand_back(connection, values[slot], borrowed[slot])
+                        for slot in self._changed
+                        if slot in borrowed
+                    ]
             finally:
                 # Also after Ctrl-C: the caller's memory must not be used once the call is over.
                 connection.queue.finish() if borrowed else connection.queue.flush()
             if checks or self._checks:
                 checks = self._checked(arguments, on_device, leases, checks)
-            results = self._written_back(arguments, values, leases, borrowed) if self._writes else {}
+            results = self._written_back(connection, arguments, leases, borrowed) if self._writes else {}
             for name, slot, desc, signature in self._results:
                 if on_device:
                     results[name] = Array(self._device, leases[slot], desc, signature, checks)
@@ -107,16 +118,17 @@ class Executable:
         self, connection: Connection, array: NDArray[Any], position: int, borrowed: Mapping[int, NDArray[Any]]
     ) -> NDArray[Any] | None:
         """The host's memory that the kernels can use for an argument, if there is any."""
-        is_small = array.nbytes < transfers.WORTH_SHARING
-        if not (connection.pool.shares_memory and array.flags.aligned and array.size):
+        if not (connection.pool.shares_memory and array.size):
             return None
-        if self._checks and position in self.written:
-            # A failed check leaves the caller's array as it was.
-            return array.copy() if is_small and connection.reads_any_pointer else None
-        if connection.reads_any_pointer:
+        # A failed check leaves the caller's array as it was.
+        is_usable = array.flags.aligned and not (self._checks and position in self.written)
+        if is_usable and connection.reads_any_pointer:
             return array
+        if array.nbytes < transfers.WORTH_SHARING:
+            return array.copy()
         # Pointers may overlap, but buffers may not.
-        return None if is_small or any(np.may_share_memory(array, x) for x in borrowed.values()) else array
+        is_usable = is_usable and not any(np.may_share_memory(array, x) for x in borrowed.values())
+        return array if is_usable else None
 
     def _checked(
         self, arguments: Sequence[Any], on_device: bool, leases: Mapping[int, Lease], inherited: Checks
@@ -135,22 +147,21 @@ class Executable:
 
     def _written_back(
         self,
+        connection: Connection,
         arguments: Sequence[Any],
-        values: Mapping[int, Any],
         leases: Mapping[int, Lease],
         borrowed: Mapping[int, NDArray[Any]],
     ) -> dict[str, Any]:
-        connection = connect(self._device)
+        results = {}
         for name, position in self._writes.items():
-            argument, (slot, desc) = arguments[position], self._outputs[name]
+            argument = results[name] = arguments[position]
+            slot, desc = self._outputs[name]
             if slot in borrowed:
-                if not connection.reads_any_pointer:
-                    transfers.read_into(connection, values[slot], borrowed[slot])
                 if borrowed[slot] is not argument:
                     argument[...] = borrowed[slot]
             elif type(argument) is not Array:
                 argument[...] = transfers.download(connection, leases[slot], desc, is_last_use=True)
-        return {name: arguments[position] for name, position in self._writes.items()}
+        return results
 
 
 def _small_results(plan: Plan, graph: Graph) -> dict[int, tuple[tuple[int, ...], np.dtype[Any]]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,17 +41,19 @@ class Replay:
                 else:
                     bindings.set_number(kernel, position, argument)
 
-    def bind(self, slot: int, value: cl.Buffer | np.generic) -> None:
-        set_argument = bindings.SETTERS.get(type(value), bindings.set_number)
-        for kernel, position in self._users[slot]:
-            set_argument(kernel, position, value)
+    def bind(self, values: Mapping[int, Any]) -> None:
+        """Buffers, pointers and NumPy scalars, by slot."""
+        setter_for, set_number, users = bindings.SETTERS.get, bindings.set_number, self._users
+        for slot, value in values.items():
+            set_argument = setter_for(type(value), set_number)
+            for kernel, position in users[slot]:
+                set_argument(kernel, position, value)
 
     def run(self, values: dict[int, Any], seconds: dict[Launch, list[float]] | None) -> None:
         """`values` are for the slots that are not bound for good. `seconds` gets each launch's times."""
         connection = self._connection
         with connection.lock:
-            for slot, value in values.items():
-                self.bind(slot, value)
+            self.bind(values)
             if seconds is None:
                 self._queue(connection.queue, self._steps, values, None)
                 return
@@ -135,8 +137,7 @@ class Replay:
             0,
         )
         while True:
-            self.bind(step.slots.work, np.int64(budget))
-            self.bind(step.slots.is_resumed, np.int64(is_resumed))
+            self.bind({step.slots.work: np.int64(budget), step.slots.is_resumed: np.int64(is_resumed)})
             cl.enqueue_fill_buffer(queue, flag, bytes(1), 0, 1)
             start = time.perf_counter()
             self._queue(queue, step.steps, values, events)

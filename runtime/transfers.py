@@ -9,11 +9,12 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from fusecl.ir.layout import TensorDesc, unpack
+from fusecl.runtime.bindings import queue_read
 from fusecl.runtime.device import Connection
 from fusecl.runtime.pool import Lease
 
 WORTH_SHARING = 32 * 1024
-"""Fewer bytes are copied faster than a driver wraps them."""
+"""Fewer bytes are quicker to copy than to check for overlap, or to hand over from the pool."""
 
 
 def upload(connection: Connection, stored: NDArray[Any]) -> Lease:
@@ -43,8 +44,12 @@ def borrow(connection: Connection, array: NDArray[Any], is_written: bool) -> cl.
     return cl.Buffer(connection.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=array)
 
 
-def read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
-    """If `destination` is the buffer's own memory, this only makes the device's writes visible."""
+def hand_back(connection: Connection, buffer: cl.Buffer, array: NDArray[Any]) -> cl.Event:
+    """Queues what makes the device's writes visible in a borrowed array."""
+    return queue_read(connection.queue, buffer, array, is_blocking=False)
+
+
+def _read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
     if connection.staging:
         connection.staging.download(buffer, destination.reshape(-1).view(np.uint8))
     elif destination.size:
@@ -60,7 +65,8 @@ def download(
         stored = connection.pool.give_to_host(lease).view(desc.dtype)[: blocking.size]
     else:
         stored = np.empty(blocking.size, desc.dtype)
-    read_into(connection, lease.block.buffer, stored)
+    # If `stored` is the buffer's own memory, this only makes the device's writes visible.
+    _read_into(connection, lease.block.buffer, stored)
     if blocking.order == tuple(range(len(desc.dims))):
         return stored.reshape(desc.dims)
     return np.ascontiguousarray(unpack(stored, blocking, desc.dims))

@@ -25,6 +25,7 @@ from fusecl.tracer.session import Retreat, Session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.captures import Lessons, Retrace
 from fusecl.tracer.state.effects import Effects, Fetch, State
+from fusecl.tracer.state.formulas import Formula, host_formula
 from fusecl.tracer.statements.raising import Refusal, as_python_raises
 from fusecl.tracer.trace import TooLongError, current_trace
 
@@ -81,6 +82,8 @@ class _Outputs:
             leaf = self._trace.traced(leaf)
         if is_traced(leaf) and leaf._storage.trace is not self._trace:
             return lambda *_: leaf
+        if formula := self._formula(leaf):
+            return lambda _, values: formula(values)
         is_array = is_traced(leaf) and leaf._form is Form.ARRAY
         if (
             not is_array
@@ -94,6 +97,14 @@ class _Outputs:
             self._fetchers[id(leaf._storage)] = leaf._storage, base
         base = self._fetchers[id(leaf._storage)][1]
         return _view_of(base, leaf) if leaf._path else base
+
+    def _formula(self, leaf: Any) -> Formula | None:
+        # With results on the device, it is reading the number that raises a failed check before the store.
+        if self._on_device or self._trace.captures.lessons.demotes:
+            return None
+        if not is_traced(leaf) or leaf._form is not Form.WEAK:
+            return None
+        return host_formula(as_node(leaf), self._trace.inputs)
 
     def _new_fetcher(self, key: str, leaf: Any) -> Fetch:
         if is_padded(leaf):

@@ -40,6 +40,8 @@ class Lessons:
     """The function's own, which is the user's wherever it is installed."""
     follows: bool = False
     """Whether every root is live."""
+    demotes: bool = False
+    """Whether float64 is computed in float32, and so not as Python would."""
     live: set[Hashable] = field(default_factory=set)
     varying: set[Path] = field(default_factory=set)
     """The integers that change."""

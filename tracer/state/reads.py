@@ -73,6 +73,9 @@ class Reads:
         return values
 
 
-def _sameness(objects: list[Any]) -> list[int]:
+def _sameness(objects: list[Any]) -> list[int] | None:
+    """For each, the position of the first that is the same object. None if no two are."""
+    if len(set(map(id, objects))) == len(objects):
+        return None
     first: dict[int, int] = {}
     return [first.setdefault(id(x), k) for k, x in enumerate(objects)]
