@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecl.codegen.c.dialect import LONG, Dialect
+from fusecl.codegen.kernels.compact.rows import compact_kernel
 from fusecl.codegen.kernels.kernel import Fused, Kernel, operation_names
 from fusecl.codegen.kernels.loop.kernel import Context, loop_kernels
 from fusecl.codegen.kernels.loop.slots import written_slots
@@ -124,4 +125,6 @@ class _Generator:
                 named = {repr(schedule): schedule for schedule in schedules(fused)}
                 schedule = named[self._choose(node, list(named))]
             return [schedule.kernel(fused)]
+        if fused.roots[0].op == "compact_rows":
+            return [compact_kernel(fused)]
         return sort_kernels(fused, self._scratch) if fused.roots[0].op == "argsort" else [plain_kernel(fused)]

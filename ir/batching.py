@@ -100,9 +100,16 @@ def _scatter(node: Node, size: int, base: Lanes, value: Lanes, *indices: Lanes) 
     return build.make("scatter", base.spread(size), value.spread(size), *operands, **node.attrs)
 
 
+def _compact(node: Node, size: int, x: Lanes, flags: Lanes) -> Node:
+    if flags.is_batched:
+        return _gather(node, size, x, Lanes(build.make("argsort", build.make("invert", flags.node)), True))
+    return _gather(node, size, x, Lanes(build.make("compact", build.iota(node.shape, 0), flags.node), False))
+
+
 RULES: dict[str, Callable[..., Node]] = {
     **{op: _elementwise for op, primitive in PRIMITIVES.items() if primitive.kind is Kind.ELEMENTWISE},
     "argsort": lambda node, size, x: build.make("argsort", x.node),
+    "compact": _compact,
     "reorder": _reorder,
     "view": lambda node, size, x: build.view(x.node, _region(node, size)),
     "reshape": lambda node, size, x: build.reshape(x.node, (size, *node.shape)),

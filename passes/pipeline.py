@@ -9,6 +9,7 @@ from fusecl.ir.target import Target
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.scale_products import scale_products
+from fusecl.passes.algorithms.split_compactions import split_compactions
 from fusecl.passes.algorithms.split_complex import split_complex
 from fusecl.passes.algorithms.split_reductions import split_reductions
 from fusecl.passes.algorithms.winograd import winograd
@@ -70,6 +71,7 @@ def run_passes(
         ("expand_thin_products", expand_thin_products),
         ("find_attention", partial(find_attention, target=target)),
         ("narrow_factors", partial(narrow_factors, target=target)),
+        ("split_compactions", partial(split_compactions, target=target)),
         ("split_reductions", partial(split_reductions, target=target)),
         ("assign_layouts", partial(assign_layouts, preferences=preferences)),
         ("insert_reorders", partial(insert_reorders, preferences=preferences)),

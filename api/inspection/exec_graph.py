@@ -9,7 +9,18 @@ from fusecl.ir.layout import name_of
 from fusecl.ir.primitives import Kind, Placement, kind_of, primitive_of, shown_name
 from fusecl.ir.primitives.control import result_nodes
 
-_PRECEDENCE = ("Attention", "Conv", "MatMul", "Pool", "Reduce", "Scan", "Sort", "Scatter", "Gather")
+_PRECEDENCE = (
+    "Attention",
+    "Conv",
+    "MatMul",
+    "Pool",
+    "Reduce",
+    "Scan",
+    "Sort",
+    "Compact",
+    "Scatter",
+    "Gather",
+)
 """A kernel with several main operations takes the first of their titles."""
 
 

@@ -1,6 +1,15 @@
 """The operations of the IR. Each has its type rule, its NumPy evaluation and its properties side by side."""
 
-from fusecl.ir.primitives import contraction, control, derivative, elementwise, indexing, movement, reduction
+from fusecl.ir.primitives import (
+    compaction,
+    contraction,
+    control,
+    derivative,
+    elementwise,
+    indexing,
+    movement,
+    reduction,
+)
 from fusecl.ir.primitives.registry import (
     PRIMITIVES,
     Kind,
@@ -19,6 +28,7 @@ __all__ = [
     "Layouts",
     "Placement",
     "Primitive",
+    "compaction",
     "contraction",
     "control",
     "derivative",

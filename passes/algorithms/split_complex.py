@@ -208,6 +208,7 @@ _RULES: dict[str, Callable[..., Complex | Real]] = {
     "reorder": _partwise,
     "update": _partwise,
     "gather": _partwise,
+    "compact": _partwise,
     "matmul": _contraction,
     "conv": _contraction,
     "constant": _constant,

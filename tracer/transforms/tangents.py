@@ -123,9 +123,16 @@ def _extreme_of_scattered(node: Node, tangents: Tangents) -> Node:
     return summed(of_base, (named(of_base) / ties).where(stays, 0), (Term(of_value) / ties).where(wins, 0))
 
 
+def _compacted(node: Node, tangents: Tangents) -> Node:
+    x, flags = node.inputs
+    places = build.make("compact", build.iota(x.shape, 0), flags)
+    return build.make("gather", or_zeros(tangents[0], x), places)
+
+
 RULES: dict[str | tuple[str, str | None], Callable[[Node, Tangents], Node | None]] = {
     **dict.fromkeys(_LINEAR, _linear),
     **dict.fromkeys(("matmul", "conv"), _bilinear),
+    "compact": _compacted,
     **{(op, "add"): _linear for op in EXPANSIONS},
     **{("scatter", combine): _linear for combine in (None, "subtract")},
     **{("reduce", combine): _extreme_of_axes for combine in ("maximum", "minimum")},

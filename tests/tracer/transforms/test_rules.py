@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+from compaction import flagged_first
 from harness import assert_same
 from interpreted import run, traced
 from numpy.lib.stride_tricks import sliding_window_view
@@ -93,6 +94,7 @@ case("take", lambda x: x[REPEATED] * x[REPEATED, REPEATED % 2][:, None], (4, 2))
 case("take by data", lambda x, y: x[(4 * y).astype(int)] + x[np.argmax(y) // 2], (4, 2), (7,))
 case("pick per row", lambda x: x[np.arange(3), np.argmax(x, 1)], (3, 4))
 case("sort", lambda x: np.sort(x, 0) * np.sort(x, 1) + np.median(x), (3, 5))
+case("compact", lambda x, y: flagged_first(x, y > 0.5), (7,), (7,))
 case("two argsorts", lambda x: x[np.argsort(x, 0), np.argsort(x, 1)], (4, 4))
 case("argsort of columns", lambda x: x[0][np.argsort(x, 1)], (3, 4))
 case("mask", lambda x: np.sqrt(x[x > 0.5] - 0.5).sum(), (6,))
@@ -286,7 +288,7 @@ def test_vmap_and_grad_commute(name):
 
 
 # `result` nodes are handled with their loop or branch, and the others are made only by passes.
-NEED_NO_RULE = {"winograd_conv", "result", "attend", "fused", "pairs"}
+NEED_NO_RULE = {"winograd_conv", "result", "attend", "fused", "pairs", "compact_rows"}
 
 
 def test_every_primitive_has_a_derivative_or_is_declared_to_have_none():

@@ -1,0 +1,54 @@
+"""Lets a template that only moves elements read its operands, whatever has been fused into them."""
+
+from fusecl.codegen.c.dialect import vector_name
+from fusecl.codegen.c.printer import literally
+from fusecl.codegen.c.rendering import Writer
+from fusecl.codegen.elements.lowering import index_of, variables_for
+from fusecl.codegen.elements.scopes import Scope, lane_in
+from fusecl.codegen.kernel_ir.statements import Define
+from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
+from fusecl.ir.graph import DType, Node
+from fusecl.ir.index import Index
+
+
+class Operands:
+    """For one kernel. Its template knows this as `operands`."""
+
+    def __init__(self, fused: Fused) -> None:
+        self._fused, self._lowering, self.emitter = fused, fused.lowering(), fused.emitter()
+        self.dialect, self.lane = fused.dialect, self.emitter.lane
+        self.code = Writer(self.emitter.index_type)
+
+    def define(self, **sizes: int) -> None:
+        """Constants of the kernel. Kernels that differ only in these are built once."""
+        for name, size in sizes.items():
+            self.code.insert(Define(self.emitter.index_type, name, self.emitter.memory.number(size)))
+
+    def result(self) -> str:
+        return self.emitter.memory.pointer(self._fused.outputs[0], writes=True)
+
+    def stored_type(self, dtype: DType, width: int = 1) -> str:
+        return vector_name(self.dialect.stored(dtype), width)
+
+    def load(self, operand: Node, index: Index) -> str:
+        """An element, or a vector if `index` has a lane. Past the operand's end it is unspecified."""
+        variables = variables_for([max(n, at.high + 1) for n, at in zip(operand.shape, index, strict=True)])
+        term = self._lowering.value(operand, index_of(variables))
+        scope = self.emitter.root = Scope()
+        value = self.emitter.value(term, dict(zip(variables, index, strict=True)))
+        for statement in scope.statements:
+            self.code.insert(statement)
+        return literally(self.emitter.widened(value, _width(index)))
+
+    def load_stored(self, operand: Node, index: Index) -> str:
+        """The same, as memory holds it."""
+        return self.dialect.encoded(self.load(operand, index), operand.dtype, _width(index))
+
+    def kernel(self, template: str, definition: str, groups: int, team: int, /, **values: object) -> Kernel:
+        """`team` is the size of a work-group."""
+        body = self.code.filled(template, definition, operands=self, team=team, **values)
+        return finished(self.emitter, body, groups * team, team, self._fused.roots[0].size)
+
+
+def _width(index: Index) -> int:
+    return lane.extent if (lane := lane_in(index)) else 1
