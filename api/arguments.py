@@ -8,7 +8,7 @@ import inspect
 import operator
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from fusecl.tracer.arrays.array import is_traced
 from fusecl.tracer.frontend.calls import entry_point
 from fusecl.tracer.parameters import Parameter, about_argument, axis_order_of, parameter_for
 from fusecl.tracer.session import current_session
+from fusecl.tracer.sizing import Origin
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.captures import Lessons, argument_root
 
@@ -40,18 +41,26 @@ _ALWAYS_STATIC = (
 )
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
+Place = tuple[int, int | None]
+"""A leaf of the arguments, and one of its axes. An integer has none."""
+
 
 class Spec:
-    """Stands for an array in `lower`."""
+    """Stands for an array in `lower`. A name in its shape is a run-time size."""
 
     __slots__ = ("dtype", "shape")
 
-    def __init__(self, shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> None:
+    def __init__(self, shape: int | Iterable[int | str], dtype: DTypeLike = np.float32) -> None:
         try:
-            self.shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+            extents: Any = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else [shape]
+            self.shape = tuple(
+                n if type(n) is str and n.isidentifier() else operator.index(n) for n in extents
+            )
         except TypeError:
-            raise DTypeError(f"a Spec's shape must be whole numbers, not {shape!r}") from None
-        if any(extent < 0 for extent in self.shape):
+            raise DTypeError(
+                f"a Spec's shape must be whole numbers, or names of sizes, not {shape!r}"
+            ) from None
+        if any(type(extent) is int and extent < 0 for extent in self.shape):
             raise ShapeError(f"a Spec's shape cannot be negative, but is {self.shape}")
         try:
             self.dtype = constants.checked_dtype(dtype)
@@ -294,15 +303,35 @@ class Call:
     def _is_run_time(self) -> list[bool]:
         return [type(x) is Array or _run_time_key(x) is not None for x in self.leaves]
 
-    def parameters(self) -> list[Parameter]:
-        described = zip(self.names(), self.leaves, self._is_run_time(), strict=True)
-        return [parameter_for(name, leaf) for name, leaf, is_run_time in described if is_run_time]
+    def parameters(self, varying: Collection[Place] = ()) -> list[Parameter]:
+        described = enumerate(zip(self.names(), self.leaves, self._is_run_time(), strict=True))
+        return [
+            parameter_for(name, leaf).varying([axis for at, axis in varying if at == position])
+            for position, (name, leaf, is_run_time) in described
+            if is_run_time
+        ]
 
-    def applier(self, function: Callable[..., Any]) -> Callable[[Sequence[Any]], Any]:
+    def lengths(self) -> tuple[tuple[Hashable, ...], dict[Place, int]]:
+        """The key without the numbers that may become run-time sizes, and those numbers."""
+        key, found = list(self.key), dict[Place, int]()
+        for position, leaf in enumerate(self.leaves):
+            if type(leaf) is int and -(2**63) <= leaf < 2**63:
+                key[1 + position], found[position, None] = int, leaf
+            elif type(leaf) is Array and leaf.desc.blocking.order == tuple(range(leaf.ndim)):
+                key[1 + position] = leaf.device, leaf.dtype, leaf.ndim
+            elif isinstance(leaf, np.ndarray):
+                key[1 + position] = leaf.dtype, leaf.ndim, axis_order_of(leaf)
+            if key[1 + position] is not self.key[1 + position] and type(leaf) is not int:
+                found |= {(position, axis): n for axis, n in enumerate(leaf.shape)}
+        return tuple(key), found
+
+    def applier(
+        self, function: Callable[..., Any], varying: Collection[Place] = ()
+    ) -> Callable[[Sequence[Any]], Any]:
         """`function` as a function of just the run-time values."""
-        return lambda values: self._apply(function, values)
+        return lambda values: self._apply(function, values, varying)
 
-    def _apply(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+    def _apply(self, function: Callable[..., Any], values: Sequence[Any], varying: Collection[Place]) -> Any:
         session, names, lessons = current_session(), self.names(), self._binder.lessons
         assert session
         traced, objects, leaves = iter(values), enumerate(self.objects), []
@@ -310,6 +339,8 @@ class Call:
             position, value = (0, next(traced)) if is_run_time else next(objects)
             if type(leaf) is Live or (not is_run_time and kinds.is_plain_object(value, session.is_installed)):
                 value = session.captures.argument(self.objects, position, name, type(leaf) is Live)
+            if (len(leaves), None) in varying:
+                value = session.sizing.size(name, value, Origin(position, None))
             leaves.append(value)
         args, kwargs = tree = self.structure.unflatten(leaves)
         before = [trees.flatten(x) for x in (*args, *kwargs.values())]

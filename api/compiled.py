@@ -5,38 +5,27 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-import threading
 import types
-import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 from fusecl import reference
-from fusecl.arguments import Binder, Call, Live, Rebind, Spec, Static, quick_call
+from fusecl.arguments import Binder, Call, Live, Spec, Static, quick_call
+from fusecl.cache import Cache, RetracingWarning
 from fusecl.entry import Entry, StaleCaptureWarning
-from fusecl.inspection.lowered import Lowered, built
+from fusecl.inspection.lowered import Lowered
 from fusecl.inspection.profiling import RUNS, Profile, copied_arguments, profile_of
-from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
+from fusecl.ir.errors import ArgumentError, DTypeError
 from fusecl.ir.plan import Launch
 from fusecl.options import Options, names, positions
-from fusecl.runtime.array import Array
-from fusecl.runtime.device import Device, choose_device, refuse_if_forked
-from fusecl.tracer.boundary import Traced, call_inline, trace_function
+from fusecl.runtime.device import Device
+from fusecl.runtime.sizing import Outgrown
+from fusecl.tracer.boundary import call_inline
 from fusecl.tracer.frontend.calls import entry_point, numba_source
-from fusecl.tracer.state.reads import Changed
-from fusecl.tracer.trace import current_trace, user_source
+from fusecl.tracer.trace import current_trace
 
 __all__ = ["Compiled", "RetracingWarning", "StaleCaptureWarning", "compile"]
-
-_TRACES_BEFORE_WARNING = 8
-_MOST_TRACES = 256
-_MOST_STATES = 16
-"""Traces that are kept for one signature."""
-
-
-class RetracingWarning(UserWarning):
-    """A function is compiled again and again, because an argument or its state keeps changing."""
 
 
 class CacheInfo(NamedTuple):
@@ -55,13 +44,10 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._options, self._binder = options, Binder(function, options)
-        self._entries: dict[tuple[Hashable, ...], list[Entry]] = {}
-        """For each signature, the traces for the states that it has met, the latest first."""
+        self._cache = Cache(self._name, function, options, self._binder)
         self._receivers: dict[int, object] = {}
         self._live_classes: set[type] = set()
         """Those whose objects have turned out to be live as `self`, and so need no token."""
-        self._lock = threading.RLock()
-        self._builds, self._has_warned = 0, False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current_trace():
@@ -69,43 +55,48 @@ class Compiled:
             return call_inline(lambda: entry_point(self.__wrapped__)(*args, **kwargs), self._options.outputs)
         if reference.is_running():
             return reference.call(self.__wrapped__, args, kwargs, self._options.outputs)
-        if not kwargs:
-            key, passed, objects = quick_call(args)
-            if type(found := self._found(key, passed, objects)) is tuple:
+        while True:
+            found = None
+            if not kwargs:
+                key, passed, objects = quick_call(args)
+                found = self._cache.found(key, passed, objects)
+            if type(found) is tuple and found[0].is_plainly_safe(found[1]):
                 entry, values = found
-                if entry.is_plainly_safe(values):
-                    return entry.run(values, objects)
-        entry, values, call = self._prepared(args, kwargs)
-        entry.refuse_unsafe_writes(values)
-        return entry.run(values, call.objects)
+            else:
+                entry, values, call = self._prepared(args, kwargs)
+                entry.refuse_unsafe_writes(values)
+                objects = call.objects
+            try:
+                return entry.run(values, objects)
+            except Outgrown as outgrown:
+                rooms = outgrown.rooms
+            self._cache.grow(entry, Call(self._binder, args, kwargs), rooms)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace, optimise and generate code, but run nothing. A `Spec` may stand for an array."""
-        traced, call = self._trace(args, kwargs)
-        return Lowered(
-            traced.graph, self._options, self._device([*call.values, *traced.state.values(call.objects)])
-        )
+        return self._cache.lowered(args, kwargs)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Time each kernel on the device. The arguments and the state are not changed."""
-        entry, values, _ = self._prepared(args, kwargs)
-        executable, runs = entry.executable, list[dict[Launch, list[float]]]()
-        for _ in range(RUNS):
-            runs.append({})
-            copies = copied_arguments(values[: entry.inputs], executable.written)
+        runs: list[dict[Launch, list[float]]] = []
+        while len(runs) < RUNS:
+            entry, values, call = self._prepared(args, kwargs)
+            copies, seconds = copied_arguments(values[: entry.inputs], entry.executable.written), {}
             entry.refuse_unsafe_writes(copies)
-            executable(copies, entry.on_device, runs[-1])
+            try:
+                entry.executable(copies, entry.on_device, entry.sized, seconds)
+                runs.append(seconds)
+            except Outgrown as outgrown:
+                self._cache.grow(entry, call, outgrown.rooms)
         return profile_of(runs)
 
     def cache_info(self) -> CacheInfo:
         """How often the function was traced, and how many plans were built, since `cache_clear`."""
-        return CacheInfo(self._binder.lessons.traces, self._builds)
+        return CacheInfo(self._binder.lessons.traces, self._cache.builds)
 
     def cache_clear(self) -> None:
         """Forget the traces, so that captured values are read again."""
-        with self._lock:
-            self._entries.clear()
-            self._binder.lessons.traces, self._builds, self._has_warned = 0, 0, False
+        self._cache.clear()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
@@ -135,44 +126,6 @@ class Compiled:
             self._receivers.setdefault(id(instance), token)
         return Static(instance, self._receivers[id(instance)])
 
-    def _device(self, values: Sequence[Any]) -> Device:
-        chosen, arrays = self._options.device, [x for x in values if type(x) is Array]
-        device = arrays[0].device if arrays and chosen is None else choose_device(chosen)
-        if stray := next((array.device for array in arrays if array.device is not device), None):
-            raise DeviceError(
-                f"{self._name} runs on {device}, but got an Array on {stray}. Move it with to_device"
-            )
-        return device
-
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, Call]:
-        lessons = self._binder.lessons
-        while True:
-            call, known = Call(self._binder, args, kwargs), len(lessons.live)
-            try:
-                options = self._options.outputs, bool(call.arrays), lessons
-                traced = trace_function(
-                    self._name, call.applier(self.__wrapped__), call.parameters(), *options
-                )
-                # The objects are the same as before, but may now be known by their class.
-                return traced, Call(self._binder, args, kwargs)
-            except Rebind:
-                continue
-            finally:
-                if len(lessons.live) > known:
-                    self._entries.clear()  # They took for constant what is not.
-
-    def _found(
-        self, key: tuple[Hashable, ...], passed: list[Any], objects: list[Any]
-    ) -> tuple[Entry, list[Any]] | Changed | None:
-        """The trace that suits the present state, with the call's values. Or else why the latest does not."""
-        changed = None
-        for entry in self._entries.get(key, ()):
-            try:
-                return entry, entry.values(passed, objects)
-            except Changed as error:
-                changed = changed or error.with_traceback(None)
-        return changed
-
     def _prepared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, list[Any], Call]:
         while True:
             call = Call(self._binder, args, kwargs)
@@ -180,59 +133,17 @@ class Compiled:
                 raise ArgumentError(
                     f"a Spec has no values, so it suits {self._name}.lower(...) but not a call"
                 )
-            if not isinstance(found := self._found(call.key, call.values, call.objects), tuple):
-                refuse_if_forked()
-                with self._lock:
-                    if not isinstance(found := self._found(call.key, call.values, call.objects), tuple):
-                        found, call = self._new_entry(args, kwargs, found)
+            (entry, values), call = self._cache.entry(call, args, kwargs)
             if args and type(args[0]) is Static and type(call.leaves[0]) is Live:
                 self._live_classes.add(type(args[0].value))
-            entry, values = found
             if not entry.learns_of_overlap(values, call, self._binder.lessons):
                 return entry, values, call
-            self._entries.clear()
-
-    def _new_entry(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], changed: Changed | None
-    ) -> tuple[tuple[Entry, list[Any]], Call]:
-        if changed:
-            self._binder.lessons.varying.add(changed.path)
-        traced, call = self._trace(args, kwargs)
-        values = [*call.values, *traced.state.values(call.objects)]
-        entry = Entry(self._name, built(traced.graph, self._options, self._device(values)), traced)
-        self._builds += 1
-        self._warn_of_retracing(call, changed)
-        self._entries[call.key] = [entry, *self._entries.get(call.key, ())][:_MOST_STATES]
-        for oldest in list(self._entries)[:-_MOST_TRACES]:
-            self._entries.pop(oldest, None)
-        return (entry, values), call
-
-    def _warn_of_retracing(self, call: Call, changed: Changed | None) -> None:
-        if self._builds < _TRACES_BEFORE_WARNING or self._has_warned or not self._entries:
-            return
-        last = list(self._entries)[-1]
-        differs = zip(call.names(), call.leaves, call.key[1:], last[1:], strict=False)
-        name, leaf = next(((f"`{n}`", x) for n, x, new, old in differs if new != old), ("the nesting", None))
-        cure = "Keep its shape and dtype the same, by padding if need be"
-        if changed:
-            name, cure = (
-                f"`{changed.name}`",
-                "The trace depends on it. Keep it the same, or use it only in arithmetic",
-            )
-        elif not any(leaf is value for value in call.values):
-            cure = "It is static. If it is a number that decides no shape, pass a float or a NumPy scalar"
-        self._has_warned = True
-        message = (
-            f"{self._name} has been compiled {self._builds} times, because {name} keeps changing. {cure}"
-        )
-        warnings.warn_explicit(message, RetracingWarning, *(user_source() or ("<unknown>", 0)))
+            self._cache.drop_traces()
 
 
 def _forget(owner: weakref.ref[Compiled], identity: int) -> None:
     if (compiled := owner()) and (token := compiled._receivers.pop(identity, None)):
-        for key in list(compiled._entries):
-            if key[1:] and key[1] is token:
-                compiled._entries.pop(key, None)
+        compiled._cache.forget(token)
 
 
 class _Method:
@@ -294,6 +205,7 @@ class _Keywords(TypedDict, total=False):
     disable: Iterable[str]
     tune: bool
     captures: str
+    dynamic: bool | str
 
 
 @overload
@@ -313,13 +225,14 @@ def compile(
     disable: Iterable[str] = (),
     tune: bool = False,
     captures: str = "snapshot",
+    dynamic: bool | str = "auto",
 ) -> Any:
     """Run a NumPy function as fused OpenCL kernels. Use it bare, or with options.
 
     What the function only reads from globals, closures and attributes is a constant, captured when it is
     traced. An object or a variable that it writes is read and written by each call.
 
-    static_argnums, static_argnames: arguments that get a trace for each value, as ints and strings always do.
+    static_argnums, static_argnames: arguments that get a trace for each value, as strings always do.
     outputs: return a dict of only these keys of the result, or values tagged by `name`.
     device: "gpu", "cpu", an index into `devices()`, part of a name, or a `Device`.
     layout: the format that convolution and pooling must use, or "auto".
@@ -328,6 +241,7 @@ def compile(
     disable: optional passes to skip.
     tune: time candidate schedules, and keep the fastest on disk.
     captures: "follow" lets each call see the present values of all that the function reads.
+    dynamic: whether lengths and ints are run-time sizes: from the first call, never, or "auto", once they change.
     """
     options = Options(
         positions("static_argnums", static_argnums),
@@ -340,6 +254,7 @@ def compile(
         names("disable", disable),
         tune,
         captures,
+        dynamic,
     )
 
     def decorate(function: Callable[..., Any]) -> Compiled:

@@ -1,4 +1,4 @@
-"""One built trace of a compiled function, and what a call checks before it uses it."""
+"""A built trace of a compiled function, the sizes to run it with, and what a call checks first."""
 
 import itertools
 import warnings
@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from fusecl.arguments import Call
+from fusecl.families import SharedTrace
+from fusecl.ir.formula import Values
 from fusecl.runtime.aliasing import are_safe_to_write, refuse_unsafe_writes
 from fusecl.runtime.executable import Executable
 from fusecl.tracer.arrays.scratch import whole_of
-from fusecl.tracer.boundary import Traced
+from fusecl.tracer.sizing import SIZES
 from fusecl.tracer.state.captures import Lessons, argument_root
 from fusecl.tracer.state.reads import Changed, Path
 from fusecl.tracer.trace import user_source
@@ -22,15 +24,27 @@ class StaleCaptureWarning(UserWarning):
 
 
 class Entry:
-    def __init__(self, name: str, executable: Executable, traced: Traced) -> None:
+    def __init__(self, name: str, executable: Executable, trace: SharedTrace, sizes: Values) -> None:
+        self.trace, traced = trace, trace.traced
         self._name, self.executable, self.on_device = name, executable, traced.on_device
         self._assemble, self._state, self.inputs = traced.assemble, traced.state, len(traced.graph.inputs)
-        self._watched = traced.state.watched
-        self._names = [x.attrs["name"] for x in traced.graph.inputs]
+        self._parameters, self._sizes = traced.graph.inputs, sizes
+        self.sized = executable.sized(sizes) if traced.sizing.guards.symbols else None
+        self._state_sizes = [
+            (at, axis, sizes[k])
+            for k, (at, axis) in traced.sizing.origins.items()
+            if axis is not None and at in traced.state.paths
+        ]
 
     def values(self, passed: list[Any], objects: Sequence[Any]) -> list[Any]:
         """With those of the state. Raises `Changed` if the trace does not suit it."""
-        return passed if self._state.is_empty else passed + self._state.values(objects)
+        if self._state.is_empty:
+            return passed
+        values = passed + self._state.values(objects)
+        for position, axis, length in self._state_sizes:
+            if values[position].shape[axis] != length:
+                raise Changed(self._parameters[position].attrs["name"], self._state.paths[position])
+        return values
 
     def is_plainly_safe(self, values: Sequence[Any]) -> bool:
         """If not, `learns_of_overlap` and `refuse_unsafe_writes` have to look closer."""
@@ -39,21 +53,25 @@ class Entry:
 
     def refuse_unsafe_writes(self, values: Sequence[Any]) -> None:
         if not self.is_plainly_safe(values):
-            refuse_unsafe_writes(values[: self.inputs], self._names, self.executable.written)
+            names = [x.attrs["name"] for x in self._parameters]
+            refuse_unsafe_writes(values[: self.inputs], names, self.executable.written)
 
     def run(self, values: Sequence[Any], objects: Sequence[Any]) -> Any:
-        if self._watched:
+        if self._state.watched:
             try:
-                self._watched.follow(objects)
+                self._state.watched.follow(objects)
             except Changed as change:
-                self._watched = None
+                self._state.watched = None
                 message = (
                     f"`{change.name}` has changed since {self._name} was traced, which still uses the old "
                     'value. Pass it as an argument, compile with captures="follow", or call '
                     f"{self._name}.cache_clear()"
                 )
                 warnings.warn_explicit(message, StaleCaptureWarning, *(user_source() or ("<unknown>", 0)))
-        return self._assemble(self.executable(values[: self.inputs], self.on_device), values)
+        outputs = self.executable(values[: self.inputs], self.on_device, self.sized)
+        if self._sizes:
+            outputs[SIZES] = self._sizes
+        return self._assemble(outputs, values)
 
     def learns_of_overlap(self, values: Sequence[Any], call: Call, lessons: Lessons) -> bool:
         """A trace takes each array for memory of its own. Whether one has to be made that knows better."""

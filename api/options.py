@@ -24,6 +24,7 @@ class Options:
     disable: tuple[str, ...]
     tune: bool
     captures: str = "snapshot"
+    dynamic: bool | str = "auto"
 
     def __post_init__(self) -> None:
         if self.outputs and len(set(self.outputs)) < len(self.outputs):
@@ -37,6 +38,7 @@ class Options:
         _require_among("precision", self.precision, ("highest", "tf32"))
         _require_among("float64", self.float64, ("keep", "demote"))
         _require_among("captures", self.captures, ("snapshot", "follow"))
+        _require_among("dynamic", self.dynamic, ("auto", True, False))
         _require_among("tune", self.tune, (False, True))
         for name in self.disable:
             _require_among("a pass in disable", name, OPTIONAL)

@@ -11,7 +11,7 @@ from fusecl.codegen.program import generate
 from fusecl.ir import build
 from fusecl.ir.errors import DeviceError
 from fusecl.ir.graph import Graph, Node
-from fusecl.ir.plan import Launch
+from fusecl.ir.plan import Edges, Launch
 from fusecl.ir.target import Target
 from fusecl.options import Options
 from fusecl.passes.plan_memory import plan_memory
@@ -65,12 +65,13 @@ class Tuner:
         return seconds
 
     def _run(self, graph: Graph, name: str, operands: list[Array]) -> tuple[NDArray[Any], float]:
-        executable = Executable(
-            self._device, generate(graph, self._target, *self._flags, lambda *_: name), graph
-        )
+        plan = generate(graph, self._target, *self._flags, lambda *_: name)
+        executable = Executable(self._device, plan, graph, Edges())
+        # Run-time sizes are timed at their bounds.
+        sizes = executable.sized({x.number: x.high for n in plan.formulas.values() for x in n.symbols})
         runs: list[dict[Launch, list[float]]] = [{} for _ in range(_RUNS)]
         for run in runs:
-            result = executable(operands, True, run)["0"]
+            result = executable(operands, True, sizes, run)["0"]
         return result.numpy(), min(sum(map(sum, run.values())) for run in runs)
 
 

@@ -18,7 +18,7 @@ from fusecl.codegen.library import Library
 from fusecl.ir import layout
 from fusecl.ir.graph import DType, Graph, Node, all_nodes, is_literal, slot_of, subgraphs
 from fusecl.ir.loop_schedule import runs_in_kernel
-from fusecl.ir.plan import Branch, Budget, For, Plan, Resume, Step, While
+from fusecl.ir.plan import Branch, Budget, Edges, For, Plan, Resume, Step, While
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
 
@@ -29,8 +29,13 @@ def generate(
     demotes: bool = False,
     allows_tf32: bool = False,
     choose: Chooser | None = None,
+    edges: Edges | None = None,
 ) -> Plan:
-    return _Generator(graph, Dialect(target, demotes, allows_tf32), choose).plan()
+    dialect = Dialect(target, demotes, allows_tf32)
+    if edges:
+        dialect.sizes.unpadded |= {slot_of(graph.inputs[k]): x for k, x in edges.inputs.items()}
+        dialect.sizes.unpadded |= {slot_of(graph.outputs[name]): x for name, x in edges.outputs.items()}
+    return _Generator(graph, dialect, choose).plan()
 
 
 class _Generator:
@@ -71,6 +76,7 @@ class _Generator:
             constants=self._constants,
             sizes={slot: size for slot, size in self._sizes.items() if slot not in self._scalars},
             scalars=self._scalars,
+            formulas={slot: formula for formula, slot in self._dialect.sizes.slots.items()},
         )
 
     def _steps(self, graph: Graph) -> Iterator[Step]:

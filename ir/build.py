@@ -1,6 +1,6 @@
 """Constructors of typed nodes, for the tracer and the passes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fusecl.ir.formula import Formula, Symbol
 from fusecl.ir.graph import Graph, Node, Source
 from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.primitives import PRIMITIVES
 from fusecl.ir.primitives.control import result_nodes
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import are_same, formula_of, is_one
 
+_ON_SIZES = {
+    "+": "add",
+    "*": "multiply",
+    "//": "floor_divide",
+    "%": "remainder",
+    "min": "minimum",
+    "max": "maximum",
+}
 _source: ContextVar[Source | None] = ContextVar("source", default=None)
 
 
@@ -41,6 +51,22 @@ def constant(value: ArrayLike, dtype: DTypeLike | None = None) -> Node:
     return make("constant", value=np.asarray(value, dtype))
 
 
+def size(n: Any) -> Node:
+    """An int64 scalar for a number, a `Size` or a `Formula`."""
+    formula = n if isinstance(n, Formula) else formula_of(n)
+    return make("size", formula=formula) if formula.constant is None else constant(formula.constant, np.int64)
+
+
+def scalar(formula: Formula, count: Callable[[Symbol], Node]) -> Node:
+    """As `size`, where `count` gives the node of each symbol that the data decide."""
+    if not formula.is_counted:
+        return size(formula)
+    return formula.folded(
+        lambda x: size(x) if isinstance(x, int) else count(x) if x.most else size(x.formula),
+        lambda function, a, b: make(_ON_SIZES[function], a, b),
+    )
+
+
 def full(shape: Shape, value: Any, dtype: DTypeLike) -> Node:
     return broadcast(constant(value, dtype), shape)
 
@@ -57,12 +83,11 @@ def cast(x: Node, dtype: DTypeLike) -> Node:
 def view(x: Node, region: Region) -> Node:
     if x.op == "view":
         x, region = x.inputs[0], x.attrs["region"].then(region)
-    is_whole = region.shape == x.shape and region == Region.whole(x.shape)
-    return x if is_whole else make("view", x, region=region)
+    return x if region.is_whole(x.shape) else make("view", x, region=region)
 
 
 def broadcast(x: Node, shape: Shape) -> Node:
-    return x if x.shape == shape else view(x, Region.broadcast(x.shape, shape))
+    return x if are_same(x.shape, shape) else view(x, Region.broadcast(x.shape, shape))
 
 
 def transpose(x: Node, axes: Sequence[int]) -> Node:
@@ -79,11 +104,11 @@ def slice_axis(x: Node, axis: int, start: int, count: int, step: int = 1) -> Nod
 def reshape(x: Node, shape: Shape) -> Node:
     if x.op == "reshape":
         x = x.inputs[0]
-    axes = [axis for axis, n in enumerate(x.shape) if n != 1]
-    if [x.shape[axis] for axis in axes] != [n for n in shape if n != 1]:
+    axes = [axis for axis, n in enumerate(x.shape) if not is_one(n)]
+    if not are_same([x.shape[axis] for axis in axes], [n for n in shape if not is_one(n)]):
         return make("reshape", x, shape=shape)
     # Adding or dropping axes of extent 1 is a view, and views compose.
-    return view(x, Region.of_axes(x.ndim, shape, [None if n == 1 else axes.pop(0) for n in shape]))
+    return view(x, Region.of_axes(x.ndim, shape, [None if is_one(n) else axes.pop(0) for n in shape]))
 
 
 def reduce(x: Node, combine: str, axes: Sequence[int], keepdims: bool = False) -> Node:
@@ -96,8 +121,7 @@ def update(base: Node, value: Node, region: Region) -> Node:
     if not region.size:
         return base
     value = broadcast(value, region.shape)
-    is_whole = region.shape == base.shape and region == Region.whole(base.shape)
-    return value if is_whole else make("update", base, value, region=region)
+    return value if region.is_whole(base.shape) else make("update", base, value, region=region)
 
 
 def pad(x: Node, padding: Sequence[tuple[int, int]], value: Any) -> Node:

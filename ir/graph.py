@@ -11,10 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusecl.ir.formula import Formula
 from fusecl.ir.layout import BlockingDesc, plain
-from fusecl.ir.region import Shape
+from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import spelled
 
 DType = np.dtype[Any]
+Limits = tuple[Formula | None, ...]
+"""One for each axis. None stands for the whole axis."""
 
 
 class Source(NamedTuple):
@@ -48,6 +52,8 @@ class Node:
     """How the value is stored if it gets a buffer. None is C order."""
     slot: int | None = None
     """Which buffer holds the value, once memory is planned."""
+    limits: Limits | None = None
+    """For a padded array: how far along each axis its elements matter."""
 
     @property
     def ndim(self) -> int:
@@ -70,17 +76,41 @@ class Node:
         inputs = tuple(inputs)
         if inputs == self.inputs:
             return self
-        return Node(self.op, inputs, self.attrs, self.dtype, self.shape, self.source, self.layout, self.slot)
+        return Node(
+            self.op,
+            inputs,
+            self.attrs,
+            self.dtype,
+            self.shape,
+            self.source,
+            self.layout,
+            self.slot,
+            self.limits,
+        )
 
     def with_attrs(self, **attrs: Any) -> Node:
         return dataclasses.replace(self, attrs={**self.attrs, **attrs})
 
     def with_layout(self, layout: BlockingDesc | None) -> Node:
-        layout = None if layout == plain(self.shape) else layout
+        layout = None if layout is None or layout == plain(self.shape) else layout
         return self if layout == self.layout else dataclasses.replace(self, layout=layout)
 
     def with_slot(self, slot: int | None) -> Node:
-        return Node(self.op, self.inputs, self.attrs, self.dtype, self.shape, self.source, self.layout, slot)
+        return Node(
+            self.op,
+            self.inputs,
+            self.attrs,
+            self.dtype,
+            self.shape,
+            self.source,
+            self.layout,
+            slot,
+            self.limits,
+        )
+
+    def with_limits(self, limits: Limits | None) -> Node:
+        limits = limits if limits and any(limits) else None
+        return self if limits == self.limits else dataclasses.replace(self, limits=limits)
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
@@ -100,6 +130,8 @@ class Graph:
     """Outputs that are a bool, true where NumPy would have raised, as for an index out of range."""
     dissolved: tuple[tuple[Source | None, str], ...] = ()
     """The loops that became array operations, and why their steps are independent."""
+    demands: Mapping[int, str] = field(default_factory=dict)
+    """By a size's symbol: the output that it must not be less than, or else the other outputs are void."""
 
     @staticmethod
     def of(name: str, inputs: Sequence[Node], outputs: Mapping[str, Node]) -> Graph:
@@ -131,6 +163,8 @@ class Graph:
         placed, nodes = set(self.inputs), list[Node]()
         for original in self.nodes:
             node = replacement(original, original.with_inputs([replaced[x] for x in original.inputs]))
+            if original.limits and not node.limits and node not in placed and node.shape == original.shape:
+                node.limits = original.limits  # It is new, and has no other use.
             replaced[original] = node
             nodes += unseen_ancestors([node], placed)
         outputs = {name: replaced[node] for name, node in self.outputs.items()}
@@ -157,6 +191,17 @@ def slot_of(node: Node) -> int:
 def is_literal(node: Node) -> bool:
     """Scalar constants are written where they are used, in dumps and in kernels."""
     return node.op == "constant" and not node.shape
+
+
+def spelled_attributes(node: Node) -> tuple[Any, ...]:
+    """To compare nodes by, without asking anything of their sizes."""
+
+    def spelling(value: Any) -> Any:
+        if type(value) is Region:
+            return spelled(value.shape), spelled(value.start), value.steps
+        return spelled(value if type(value) is tuple else [value])
+
+    return tuple((key, spelling(value)) for key, value in node.attrs.items())
 
 
 def subgraphs(node: Node) -> dict[str, Graph]:

@@ -6,12 +6,13 @@ Buffers and run-time scalars are numbered, and each number is called a slot.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fusecl.ir.formula import Formula
 from fusecl.ir.layout import TensorDesc
 
 HOPPER_ONLY = "//sm_90a "
@@ -83,6 +84,25 @@ def launches(steps: Sequence[Step]) -> Iterator[Launch]:
             yield from launches([*step.steps, *(step.otherwise if isinstance(step, Branch) else ())])
 
 
+class Unpadded(NamedTuple):
+    """An array of the caller's, whose strides follow its run-time lengths and not their bounds."""
+
+    bounds: tuple[int, ...]
+    lengths: tuple[Formula | None, ...]
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Where a padded graph meets its caller."""
+
+    inputs: dict[int, Unpadded] = field(default_factory=dict)
+    outputs: dict[str, Unpadded] = field(default_factory=dict)
+    shapes: dict[str, tuple[Formula, ...]] = field(default_factory=dict)
+    """The true shapes of the outputs that have run-time sizes. Their elements come first in their buffers."""
+    counts: dict[int, str] = field(default_factory=dict)
+    """By symbol: the output that holds each count in those shapes."""
+
+
 @dataclass(frozen=True)
 class Plan:
     prelude: str
@@ -97,6 +117,8 @@ class Plan:
     """Bytes of every slot that is a buffer."""
     scalars: Mapping[int, np.dtype[Any]]
     """The other slots, and the dtype in which kernels take each."""
+    formulas: Mapping[int, Formula] = field(default_factory=dict)
+    """More slots, whose int64 values the host computes from the sizes of a call."""
 
     @property
     def source(self) -> str:

@@ -12,9 +12,10 @@ from fusecl.ir.graph import DType, Graph, Node, is_literal, subgraphs
 from fusecl.ir.layout import name_of
 from fusecl.ir.primitives import shown_name
 from fusecl.ir.primitives.control import SEVERAL, result_nodes
+from fusecl.ir.region import Region
 
 _SHOWN_ELSEWHERE = {"dtype", "shape", "size", "to", "reasons", "anchor", "overwritable"}
-_BARE = {"combine", "window", "position"}
+_BARE = {"formula", "combine", "window", "position"}
 _DEFAULTS = {"groups": 1, "step": 1}
 _LISTED_ELEMENTS = 6
 
@@ -45,7 +46,9 @@ def type_text(node: Node) -> str:
     if (node.dtype, node.shape) == SEVERAL:
         return f"({', '.join(map(type_text, result_nodes(node)))})"
     layout = f"{{{layout_text(node)}}}" if node.layout else ""
-    return f"{dtype_text(node.dtype)}[{','.join(map(str, node.shape))}]{layout}"
+    limits = node.limits or (None,) * node.ndim
+    axes = (f"{limit}<={n}" if limit else str(n) for limit, n in zip(limits, node.shape, strict=True))
+    return f"{dtype_text(node.dtype)}[{','.join(axes)}]{layout}"
 
 
 def quoted(name: str) -> str:
@@ -86,12 +89,22 @@ def _body(graph: Graph, names: dict[Node, str], numbers: Iterator[int]) -> list[
     return [f"  {line}" for line in (*lines, f"return {', '.join(returned)}".rstrip())]
 
 
+def _indices(region: Region) -> list[str]:
+    if not region.has_sizes:
+        return list(map(str, region.symbolic()))
+    moves = Region((2,) * len(region.shape), (0,) * len(region.start), region.steps).symbolic()
+    parts = (
+        [text for text in map(str, pair) if text != "0"] for pair in zip(moves, region.start, strict=True)
+    )
+    return [" + ".join(texts) or "0" for texts in parts]
+
+
 def _operation(node: Node, names: dict[Node, str]) -> str:
     operands = [names[operand] for operand in node.inputs]
     words = []
     for key, value in node.attrs.items():
         if key == "region":
-            operands[0] += f"[{', '.join(map(str, value.symbolic()))}]" if value.start else ""
+            operands[0] += f"[{', '.join(_indices(value))}]" if value.start else ""
         elif key == "value":
             words += [str(value.tolist())] if value.size <= _LISTED_ELEMENTS else []
         elif key in _SHOWN_ELSEWHERE or isinstance(value, Graph) or value is None or value is False:

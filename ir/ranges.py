@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from fusecl.ir.graph import Node, is_literal
+from fusecl.ir import build
+from fusecl.ir.formula import Formula, Monomial
+from fusecl.ir.graph import Node, is_literal, spelled_attributes
 from fusecl.ir.primitives.reduction import ARG_COMBINERS
+from fusecl.ir.sizes import formula_of
 
 Range = tuple[int, int]
 """The least and the greatest value."""
@@ -74,9 +78,11 @@ class Facts(dict[Node, Range]):
             node = self.same[node]
         if is_literal(node):
             return node.dtype, node.attrs["value"].tobytes()
+        if node.op == "size":
+            return node.attrs["formula"]
         if not depth or not node.inputs or not all(isinstance(x, Hashable) for x in node.attrs.values()):
             return node
-        return node.op, *node.attrs.items(), *(self._spelling(x, depth - 1) for x in node.inputs)
+        return node.op, *spelled_attributes(node), *(self._spelling(x, depth - 1) for x in node.inputs)
 
 
 def _is_integer(node: Node) -> bool:
@@ -104,6 +110,10 @@ def _term(node: Node, known: Facts) -> Affine:
     return Affine.of(node if node in known else known.representative(node))
 
 
+def _monomial(atoms: Monomial, known: Facts) -> Affine:
+    return _term(build.size(Formula([(atoms, 1)])), known)
+
+
 def affine_form(node: Node, known: Facts, depth: int = _DEPTH) -> Affine:
     """A sum that equals the integer `node`, apart from overflow in the node's own dtype."""
     while node in known.same:
@@ -111,6 +121,9 @@ def affine_form(node: Node, known: Facts, depth: int = _DEPTH) -> Affine:
     op, operands = node.op, node.inputs
     if not depth or node in known or node.dtype.kind == "b" or not all(map(_is_integer, operands)):
         return _term(node, known)
+    if op == "size":
+        parts = (_monomial(atoms, known) * factor for atoms, factor in node.attrs["formula"].terms)
+        return sum(parts, Affine())
     if op == "cast":
         is_wider = node.dtype.itemsize > operands[0].dtype.itemsize
         return (exact_form if is_wider else affine_form)(operands[0], known, depth - 1)
@@ -175,13 +188,15 @@ def _derived_range(node: Node, known: Facts, depth: int) -> Range | None:
     op, operands = node.op, node.inputs
     if op == "constant" and node.size:
         return int(node.attrs["value"].min()), int(node.attrs["value"].max())
+    if op == "size":
+        return node.attrs["formula"].range()
     if op in ("iota", "argsort"):
-        return 0, node.shape[-1] - 1
+        return 0, formula_of(node.shape[-1]).range()[1] - 1
     if op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
-        return 0, operands[0].size // max(node.size, 1) - 1
+        return 0, formula_of(math.prod(operands[0].shape[k] for k in node.attrs["axes"])).range()[1] - 1
     if depth <= 0 or not all(map(_is_integer, operands)):
         return None
-    if op in ("view", "reshape", "cast", "gather"):
+    if op in ("view", "reshape", "cast", "gather", "copy", "compact"):
         return value_range(operands[0], known, depth - 1)
     if op == "absolute":
         low, high = value_range(operands[0], known, depth - 1)

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from fusecl.ir.formula import Values
 from fusecl.ir.index import ZERO, Expr, Index, Var, dot
+from fusecl.ir.sizes import are_same, has_sizes, is_many, is_one, value_of
 
 Shape = tuple[int, ...]
 
@@ -31,7 +33,7 @@ class Region:
     def __post_init__(self) -> None:
         # An axis of one element never steps. Zeroing its step makes equal regions compare equal.
         still = (0,) * len(self.start)
-        steps = tuple(step if n > 1 else still for n, step in zip(self.shape, self.steps, strict=True))
+        steps = tuple(step if is_many(n) else still for n, step in zip(self.shape, self.steps, strict=True))
         object.__setattr__(self, "steps", steps)
 
     @staticmethod
@@ -47,7 +49,7 @@ class Region:
     @staticmethod
     def broadcast(base: Shape, shape: Shape) -> Region:
         axes = range(len(base) - len(shape), len(base))
-        return Region.of_axes(len(base), shape, [a if a >= 0 and base[a] != 1 else None for a in axes])
+        return Region.of_axes(len(base), shape, [a if a >= 0 and not is_one(base[a]) else None for a in axes])
 
     @staticmethod
     def box(start: Sequence[int], shape: Sequence[int], strides: Sequence[int] | None = None) -> Region:
@@ -60,6 +62,26 @@ class Region:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def has_sizes(self) -> bool:
+        return has_sizes(self.shape) or has_sizes(self.start)
+
+    def is_same(self, other: Region) -> bool:
+        """Whether they are sure to be equal. It records no guard."""
+        return (
+            are_same(self.shape, other.shape)
+            and are_same(self.start, other.start)
+            and self.steps == other.steps
+        )
+
+    def is_whole(self, base: Shape) -> bool:
+        return are_same(self.shape, base) and self.is_same(Region.whole(base))
+
+    def at(self, values: Values) -> Region:
+        """With the sizes of one call."""
+        shape, start = (tuple(value_of(n, values) for n in x) for x in (self.shape, self.start))
+        return Region(shape, start, self.steps)
 
     def then(self, inner: Region) -> Region:
         """The region `inner` of this region, as a region of this one's base."""
@@ -86,13 +108,15 @@ class Region:
     def fits(self, base: Shape) -> bool:
         if len(base) != len(self.start):
             return False
+        if self.has_sizes or has_sizes(base):
+            return True  # The tracer has asked, and padding asks again.
         inside = zip(self.symbolic(), base, strict=True)
         return not self.size or all(expr.low >= 0 and expr.high < n for expr, n in inside)
 
     @property
     def is_writable(self) -> bool:
         """Whether `invert` works: every axis steps, and no two along the same base axis."""
-        moving = [step for step, n in zip(self.steps, self.shape, strict=True) if n > 1]
+        moving = [step for step, n in zip(self.steps, self.shape, strict=True) if is_many(n)]
         return not self.size or (
             all(any(step) for step in moving)
             and all(sum(map(bool, column)) <= 1 for column in zip(*moving, strict=True))

@@ -18,6 +18,8 @@ def merge_common(graph: Graph) -> Graph:
             attrs: Hashable = value.tobytes() if value.nbytes <= _COMPARED_BYTES else id(value)
         else:
             attrs = tuple(node.attrs.items())
-        return first.setdefault((node.op, node.inputs, attrs, node.dtype, node.shape, node.layout), node)
+        return first.setdefault(
+            (node.op, node.inputs, attrs, node.dtype, node.shape, node.layout, node.limits), node
+        )
 
     return graph.rewrite(merge)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
-from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.ir.graph import Graph, Node, all_nodes, subgraphs
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
@@ -34,6 +34,7 @@ from fusecl.passes.narrow_factors import narrow_factors
 from fusecl.passes.plan_memory import plan_memory
 from fusecl.passes.prune import prune
 from fusecl.passes.simplify import simplify
+from fusecl.passes.sizes.find_limits import find_limits
 
 Pass = Callable[[Graph], Graph]
 
@@ -78,6 +79,7 @@ def run_passes(
         ("fold_reorders", partial(fold_reorders, preferences=preferences)),
         ("winograd", partial(winograd, target=target)),
         ("order_reads", order_reads),
+        *[("find_limits", find_limits)] * any(x.limits for x in all_nodes(graph)),
         ("fuse", partial(fuse, target=target, enabled="fuse" not in disabled)),
     ]
     disabled = {*disabled, *["find_attention"] * ("fuse" in disabled)}

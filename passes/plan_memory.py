@@ -104,10 +104,10 @@ def _copy(x: Node, slot: int, reason: str) -> list[Node]:
             pairs = build.make("pairs", x).with_slot(x.slot)
             (copy,) = _copy(pairs, slot, reason)
             return [pairs, copy, build.make("pairs", copy).with_slot(slot)]
-        parameter = build.parameter("operand", x.dtype, x.shape).with_layout(x.layout)
+        parameter = build.parameter("operand", x.dtype, x.shape).with_layout(x.layout).with_limits(x.limits)
         body = Graph("kernel", (parameter,), (), {"0": parameter})
         copy = build.make("fused", x, body=body, in_place=False, overwritable=(), reasons=(reason,))
-        return [copy.with_layout(x.layout).with_slot(slot)]
+        return [copy.with_layout(x.layout).with_limits(x.limits).with_slot(slot)]
 
 
 def _race_free(node: Node) -> Node:

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from fusecl.ir.errors import OutOfMemoryError
 
+_SIGNIFICANT_BITS, _SMALLEST_STEP_BITS = 3, 10
+_MOST_SLACK = 8
 _ALIGNMENT = 128
 _ALWAYS_KEPT = 16 * 2**20
 _EXHAUSTED = {
@@ -182,3 +184,14 @@ class Pool:
             if error.code in _EXHAUSTED:
                 return None
             raise
+
+
+def usual_size(nbytes: int) -> int:
+    """For arrays whose size keeps changing: one of a few sizes, so that a freed block is used again."""
+    step = 1 << max(nbytes.bit_length() - _SIGNIFICANT_BITS, _SMALLEST_STEP_BITS)
+    return -(-nbytes // step) * step
+
+
+def is_roomy(lease: Lease, nbytes: int) -> bool:
+    """Whether a copy is worth the memory that it frees."""
+    return lease.block.nbytes > _MOST_SLACK * usual_size(nbytes + 1)

@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 from fusecl.ir.layout import TensorDesc, unpack
 from fusecl.runtime.bindings import queue_read
 from fusecl.runtime.device import Connection
-from fusecl.runtime.pool import Lease
+from fusecl.runtime.pool import Lease, is_roomy, usual_size
 
 WORTH_SHARING = 32 * 1024
 """Fewer bytes are quicker to copy than to check for overlap, or to hand over from the pool."""
 
 
-def upload(connection: Connection, stored: NDArray[Any]) -> Lease:
+def upload(connection: Connection, stored: NDArray[Any], is_sized: bool = False) -> Lease:
     """A copy of a C-contiguous array, which the caller may change as soon as this returns."""
-    lease = connection.pool.take(stored.nbytes)
+    lease = connection.pool.take(
+        min(usual_size(stored.nbytes), max(stored.nbytes, connection.pool.largest))
+        if is_sized
+        else stored.nbytes
+    )
     if connection.staging:
         connection.staging.upload(lease.block.buffer, stored.reshape(-1).view(np.uint8))
     elif stored.size:
@@ -61,8 +65,14 @@ def download(
 ) -> NDArray[Any]:
     """The logical array, in C order. At its last use, a block in shared memory is handed over."""
     blocking = desc.blocking
-    if is_last_use and connection.pool.shares_memory and lease.block.nbytes >= WORTH_SHARING:
-        stored = connection.pool.give_to_host(lease).view(desc.dtype)[: blocking.size]
+    nbytes = blocking.size * desc.dtype.itemsize
+    if (
+        is_last_use
+        and connection.pool.shares_memory
+        and nbytes >= WORTH_SHARING
+        and not is_roomy(lease, nbytes)
+    ):
+        stored = connection.pool.give_to_host(lease)[:nbytes].view(desc.dtype)
     else:
         stored = np.empty(blocking.size, desc.dtype)
     # If `stored` is the buffer's own memory, this only makes the device's writes visible.

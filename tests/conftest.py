@@ -15,6 +15,7 @@ if "--no-svm" in sys.argv:
     os.environ["PYTHONPATH"] = os.pathsep.join([str(OLD_PYOPENCL), *filter(None, [os.getenv("PYTHONPATH")])])
     sys.path.insert(0, str(OLD_PYOPENCL))
 
+import interpreted  # noqa: E402
 import pyopencl as cl  # noqa: E402
 from targets import TARGETS  # noqa: E402
 
@@ -24,9 +25,12 @@ import fusecl  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--schedules", choices=TARGETS, help="generate kernels for this kind of device")
     parser.addoption("--no-svm", action="store_true", help="use pyopencl as it is built for OpenCL 1.2")
+    parser.addoption("--dynamic", action="store_true", help="make lengths run-time sizes from the first call")
 
 
 def pytest_configure(config):
+    if config.getoption("--dynamic"):
+        fusecl.compile.__kwdefaults__["dynamic"] = interpreted.is_dynamic = True
     if config.getoption("--no-svm") and hasattr(cl, "SVM"):
         raise pytest.UsageError("--no-svm must be on the command line")
     # Else a kernel that does not build would pass its test.

@@ -10,18 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, Error, TracedValueError, UnsupportedError
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import is_counted, is_size, on_device, value_of
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, TracedArray, as_node, is_traced, wrap
 from fusecl.tracer.arrays.padded import is_padded
-from fusecl.tracer.arrays.paths import Path
+from fusecl.tracer.arrays.paths import Path, shape_after
 from fusecl.tracer.arrays.scratch import any_symbolic
 from fusecl.tracer.frontend.calls import entry_point
 from fusecl.tracer.frontend.draws import watching_shared_generators
 from fusecl.tracer.parameters import Parameter, add_parameter
 from fusecl.tracer.session import Retreat, Session
+from fusecl.tracer.sizing import SIZES, Sizing
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.captures import Lessons, Retrace
 from fusecl.tracer.state.effects import Effects, Fetch, State
@@ -32,7 +35,7 @@ from fusecl.tracer.trace import TooLongError, current_trace
 _MAX_FLAGS = 4
 _MOST_ATTEMPTS = 1000
 _FEW_STEPS = 256
-_PRINTED_TRACER = re.compile(r"<traced \w+\[[\d, ]*\]>")
+_PRINTED_TRACER = re.compile(r"<traced \w+\[.*\]>")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Traced:
     """
     state: State
     on_device: bool
+    sizing: Sizing
+    is_idle: bool
+    """Whether the function computes and returns nothing."""
 
 
 class _Outputs:
@@ -107,8 +113,10 @@ class _Outputs:
         return host_formula(as_node(leaf), self._trace.inputs)
 
     def _new_fetcher(self, key: str, leaf: Any) -> Fetch:
+        if is_size(leaf := on_device(leaf) if is_counted(leaf) else leaf):
+            return lambda outputs, _: value_of(leaf, outputs[SIZES])
         if is_padded(leaf):
-            leaf = leaf.whole(is_returned=True)
+            leaf = leaf.whole()
         if isinstance(leaf, np.ndarray):
             if not self._on_device:
                 kept = copy.copy(leaf)
@@ -137,7 +145,10 @@ class _Outputs:
 
 
 def _is_viewable(path: Path) -> bool:
-    return all(isinstance(step, Region | tuple) for step in path)
+    if not all(isinstance(step, Region | tuple) for step in path):
+        return False
+    numbers = ((*step.shape, *step.start) if isinstance(step, Region) else shape_after(step) for step in path)
+    return not any(map(is_counted, itertools.chain(*numbers)))
 
 
 def _view_of(base: Fetch, leaf: TracedArray) -> Fetch:
@@ -145,8 +156,12 @@ def _view_of(base: Fetch, leaf: TracedArray) -> Fetch:
 
     def view(outputs: Mapping[str, Any], arguments: Sequence[Any]) -> Any:
         array = np.asarray(base(outputs, arguments))
+        sizes = outputs.get(SIZES, {})
         for step in path:
-            array = step.of(array) if isinstance(step, Region) else array.reshape(step)  # type: ignore[arg-type]
+            is_region = isinstance(step, Region)
+            array = (
+                step.at(sizes).of(array) if is_region else array.reshape([value_of(n, sizes) for n in step])
+            )  # type: ignore[union-attr]
         if not writeable:
             array.flags.writeable = False
         return array
@@ -169,7 +184,11 @@ def _check_static(leaf: Any) -> None:
 
 
 def _is_tagged(leaf: Any, tagged: TracedArray) -> bool:
-    return is_traced(leaf) and leaf._storage.version is tagged._storage.version and leaf._path == tagged._path
+    return (
+        is_traced(leaf)
+        and leaf._storage.version is tagged._storage.version
+        and (leaf is tagged or leaf._path == tagged._path)
+    )
 
 
 def _requested(result: Any, tags: Mapping[str, TracedArray], names: Sequence[str]) -> dict[str, Any]:
@@ -241,6 +260,11 @@ def _run(function: Callable[[list[TracedArray]], Any], arguments: list[TracedArr
         raise
 
 
+def _unless_outgrown(sizing: Sizing, final: Node, first: Node) -> Node:
+    """A call that will be made again leaves its arguments as they are."""
+    return build.make("select", sizing.is_outgrown(), first, final) if sizing.demands else final
+
+
 def _trace_once(
     session: Session,
     name: str,
@@ -262,15 +286,28 @@ def _trace_once(
     effects = Effects(captures, outputs.stored, len(arguments))
     assemble = effects.after(_assembler(result, outputs, effects, session.named))
     writes = {
-        outputs.add(f"updated {first.attrs['name']}", final): position
+        outputs.add(
+            f"updated {first.attrs['name']}", _unless_outgrown(session.sizing, final, first)
+        ): position
         for position, (first, final) in enumerate(zip(session.inputs, map(as_node, arguments), strict=True))
         if final is not first
     }
     checks = {
         outputs.add("out of range", flag): failure for flag, failure in session.merged_checks(_MAX_FLAGS)
     }
-    graph = Graph(name, tuple(session.inputs), tuple(session.nodes), outputs.nodes, writes, checks)
-    return Traced(graph, assemble, State(captures, effects.objects, len(parameters)), on_device)
+    demands = {number: outputs.add("<demand>", x) for number, x in session.sizing.demands.items()}
+    graph = Graph(
+        name, tuple(session.inputs), tuple(session.nodes), outputs.nodes, writes, checks, demands=demands
+    )
+    state = State(captures, effects.objects, len(parameters))
+    return Traced(
+        graph,
+        assemble,
+        state,
+        on_device,
+        session.sizing,
+        result is None and not graph.outputs and state.is_empty,
+    )
 
 
 def _retreats(session: Session, error: Error) -> bool:
@@ -318,4 +355,5 @@ def trace_function(
             raise
         finally:
             session.captures.restore(has_raised)
+            session.sizing.guards.is_closed = True
     raise UnsupportedError(f"{name} writes to objects that are new in each trace, and that it did not make")

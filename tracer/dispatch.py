@@ -16,19 +16,6 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 IMPLEMENTATIONS: dict[object, Callable[..., Any]] = {}
 """By NumPy function, ufunc, or `(ufunc, method name)`."""
 
-_KEEP_SHAPE = (
-    "Keep the full shape: np.where(mask, x, fill), x[mask] = value, or a reduction like x[mask].sum()"
-)
-_USE_MASK = "Use the mask itself: x[mask] = value, np.where(mask, a, b), np.count_nonzero or np.argmax(mask)"
-_USE_SORT = "Use np.sort and compare neighbours, or np.bincount with minlength, or np.isin"
-REWRITES: dict[object, str] = {
-    **dict.fromkeys([np.nonzero, np.flatnonzero, np.argwhere], _USE_MASK),
-    **dict.fromkeys([np.compress, np.extract, np.trim_zeros], _KEEP_SHAPE),
-    **dict.fromkeys([np.unique, np.unique_all, np.unique_counts, np.unique_inverse], _USE_SORT),
-    **dict.fromkeys([np.unique_values, np.union1d, np.intersect1d, np.setdiff1d, np.setxor1d], _USE_SORT),
-}
-"""The functions whose result's shape depends on the data, and what to write instead."""
-
 _WRITE_FIRST_ARGUMENT = (np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal)
 _UFUNC_DEFAULTS = {"out": None, "where": True, "casting": "same_kind", "order": "K", "subok": True}
 
@@ -48,12 +35,6 @@ def name_of(target: Any) -> str:
         return f"{name_of(target[0])}.{target[1]}"
     module = getattr(target, "__module__", "numpy" if hasattr(np, target.__name__) else "")
     return f"{module.replace('numpy', 'np', 1)}.{target.__name__}".lstrip(".")
-
-
-def data_dependent_shape(what: str, rewrite: str = _KEEP_SHAPE) -> UnsupportedError:
-    return UnsupportedError(
-        f"the shape of {what} depends on the data, but shapes are fixed when compiling. {rewrite}"
-    )
 
 
 @functools.cache
@@ -136,8 +117,6 @@ def _mismatch(signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping
 def call(target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     implementation = IMPLEMENTATIONS.get(target)
     if implementation is None:
-        if target in REWRITES:
-            raise data_dependent_shape(f"{name_of(target)}'s result", REWRITES[target])
         raise UnsupportedError(f"{name_of(target)} cannot be compiled. Call it outside the compiled function")
     written = written_arguments(target)
     args = [operand(value, position in written) for position, value in enumerate(args)]

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.ranges import Affine
+from fusecl.ir.sizes import Size
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays.array import TracedArray, is_traced, outer_write
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import Memory, Scratch, is_numeric_array, storage_of, whole_of
 from fusecl.tracer.arrays.storage import Storage
+from fusecl.tracer.sizing import Sizing
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import Binding
 from fusecl.tracer.state.captures import Captures, Lessons
@@ -47,6 +49,7 @@ class Retreat:
 class Session(Trace):
     def __init__(self, lessons: Lessons, retreat: Retreat) -> None:
         super().__init__()
+        self.sizing = Sizing()
         self.retreat, self._package = retreat, lessons.package
         self.scratch, self.captures = Scratch(), Captures(self, lessons, retreat.pinned, self.is_installed)
         self.lift = lambda value: self.scratch.lift(revealed(value))
@@ -93,7 +96,10 @@ class Session(Trace):
 
     def _adopt(self, holder: Any, key: int) -> None:
         cls = type(holder[key])
-        if issubclass(cls, (*kinds.PLAIN, *kinds.NUMBERS, TracedArray)) or sys.getrefcount(holder[key]) > 2:
+        if (
+            issubclass(cls, (*kinds.PLAIN, *kinds.NUMBERS, TracedArray, Size))
+            or sys.getrefcount(holder[key]) > 2
+        ):
             return
         if not issubclass(cls, np.ndarray):
             self.made(holder[key])

@@ -40,6 +40,9 @@ def too_long() -> TooLongError:
 class Trace:
     """The nodes of one function, in the order it made them. A loop body has a trace of its own."""
 
+    sizing: Any
+    """Of the outermost trace."""
+
     def __init__(self, parent: Trace | None = None, is_body: bool = False) -> None:
         self.parent = parent
         self.root: Trace = parent.root if parent else self

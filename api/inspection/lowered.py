@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +14,16 @@ from fusecl.inspection.exec_graph import ExecNode, exec_graph
 from fusecl.inspection.explanation import explain
 from fusecl.inspection.picture import Dot, picture
 from fusecl.ir.errors import ArgumentError, LayoutError
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import Graph, all_nodes
 from fusecl.ir.layout import TensorDesc, rank_of
-from fusecl.ir.plan import launches
+from fusecl.ir.plan import Edges, launches
 from fusecl.ir.printer import graph_text
 from fusecl.ir.target import Target
 from fusecl.options import Options
 from fusecl.passes.doubles import avoid_doubles, is_double, rejoined
 from fusecl.passes.pipeline import run_passes
+from fusecl.passes.sizes.pad import pad
 from fusecl.runtime.device import Device
 from fusecl.runtime.executable import Executable
 from fusecl.runtime.host_scalars import WithHostScalars
@@ -66,9 +69,17 @@ class Lowered:
         device: Device,
         keeps_stages: bool = True,
         target: Target | None = None,
+        symbols: Mapping[int, Formula] | None = None,
     ) -> None:
-        """It `keeps_stages` to be looked at, and then runs nothing, not even to tune."""
-        self._device, self._traced, self._stages = device, graph, {"traced": graph}
+        """It `keeps_stages` to be looked at, and then runs nothing, not even to tune.
+
+        `symbols` are the graph's run-time sizes, with their bounds.
+        """
+        self._device, self._stages, self._edges = device, {"traced": graph}, Edges()
+        if symbols:
+            graph, self._edges = pad(graph, symbols)
+            self._stages["pad"] = graph
+        self._traced = graph
         target, dump = target or device._target, os.environ.get("FUSECL_DUMP")
         layout = None if options.layout == "auto" else options.layout
         if layout:
@@ -81,7 +92,7 @@ class Lowered:
             if keeps_stages or dump:
                 self._stages[name] = self._final
         choose = Tuner(device, target, options, may_run=not keeps_stages).choose if options.tune else None
-        self._plan = generate(self._final, target, demotes, options.precision == "tf32", choose)
+        self._plan = generate(self._final, target, demotes, options.precision == "tf32", choose, self._edges)
         if dump:
             self._dump(Path(dump))
 
@@ -143,21 +154,23 @@ class Lowered:
     def _graphs(self) -> dict[str, Graph]:
         """Each stage, with the inputs and the outputs of the traced graph."""
         return {
-            name: graph if not self._host or name == "traced" else rejoined(graph, self._host, self._traced)
+            name: graph
+            if not self._host or name in ("traced", "pad")
+            else rejoined(graph, self._host, self._traced)
             for name, graph in self._stages.items()
         }
 
     def _build(self) -> Executable:
         if not self._host:
-            return Executable(self._device, self._plan, self._final)
+            return Executable(self._device, self._plan, self._final, self._edges)
         outputs = {
             name: (slot, TensorDesc(self._traced.outputs[name].dtype, desc.dims, desc.blocking))
             for name, (slot, desc) in self._plan.outputs.items()
         }
         plan = dataclasses.replace(self._plan, outputs=outputs)
         if not self._host.outputs:
-            return Executable(self._device, plan, self._final)
-        return WithHostScalars(self._device, plan, self._final, self._host)
+            return Executable(self._device, plan, self._final, self._edges)
+        return WithHostScalars(self._device, plan, self._final, self._edges, self._host)
 
     def _dump(self, root: Path) -> None:
         texts = {f"{number:02}-{stage}.ir": self.ir(stage) for number, stage in enumerate(self.stages)}
@@ -174,12 +187,14 @@ class Lowered:
             raise ArgumentError(f"FUSECL_DUMP must name a folder that can be written: {error}") from None
 
 
-def built(graph: Graph, options: Options, device: Device) -> Executable:
+def built(graph: Graph, options: Options, device: Device, symbols: Mapping[int, Formula]) -> Executable:
     """Kernels that the device cannot run are lowered again, for a smaller target each time."""
     target, misfits = device._target, list[Misfit]()
     while True:
         try:
-            executable = Lowered(graph, options, device, keeps_stages=False, target=target)._build()
+            executable = Lowered(
+                graph, options, device, keeps_stages=False, target=target, symbols=symbols
+            )._build()
             break
         except Misfit as misfit:
             misfits.append(misfit)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fusecl.codegen.c.literals import c_name
 from fusecl.codegen.c.rendering import indented, render
+from fusecl.codegen.c.sizes import SizeTable
 from fusecl.codegen.kernel_ir.expressions import Number
 from fusecl.ir.graph import DType
 from fusecl.ir.target import Target
@@ -31,6 +32,7 @@ class Dialect:
         self._has_doubles = "fp64" in target.features
         self._demotes = demotes or not self._has_doubles
         self._helpers: dict[str, str] = {}
+        self.sizes = SizeTable()
 
     def computed(self, dtype: DType) -> DType:
         return (

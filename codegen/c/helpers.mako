@@ -35,6 +35,48 @@
     }
 </%def>
 
+## From an array without padding. A vector may reach past its end, where the lanes are never used.
+<%def name="load_unpadded()">
+    static inline __attribute__((always_inline)) ${T} ${name}(__global const ${S}* p, ${variant} first, ${variant} last) {
+        % if width == 1:
+        return (u${variant})first <= (u${variant})last ? p[first] : 0;
+        % else:
+        if (first >= 0 && first <= last - ${width - 1}) {
+            % if not dialect.target.is_cpu:
+            if (first % ${width} == 0) return *(__global const ${T}*)(p + first);
+            % endif
+            return vload${N}(0, p + first);
+        }
+        if (first > last) return 0;
+        ${S} lanes[${width}];
+        #pragma unroll ${1 if dialect.target.is_cpu else width}
+        for (int lane = 0; lane < ${width}; lane++) lanes[lane] = p[clamp(first + lane, (${variant})0, last)];
+        return vload${N}(0, lanes);
+        % endif
+    }
+</%def>
+
+## Into an array without padding, of whose row `room` elements are left.
+<%def name="store_unpadded()">
+    static inline __attribute__((always_inline)) void ${name}(__global ${S}* p, ${T} x, ${variant} room) {
+        % if width == 1:
+        if (room > 0) *p = x;
+        % else:
+        if (room >= ${width}) {
+            % if not dialect.target.is_cpu:
+            if ((size_t)p % sizeof x == 0) *(__global ${T}*)p = x;
+            else
+            % endif
+            vstore${N}(x, 0, p);
+        } else {
+            % for lane in range(width - 1):
+            if (room > ${lane}) p[${lane}] = x.s${f"{lane:x}"};
+            % endfor
+        }
+        % endif
+    }
+</%def>
+
 ## Drivers that are built on Clang compile these far faster than vload and vstore, and allow 32 lanes.
 <%def name="unaligned()">
     % if width > 16:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fusecl.codegen.c import operations
-from fusecl.codegen.c.dialect import BOOL, LONG, Dialect, converted, vector_name
+from fusecl.codegen.c.dialect import BOOL, INT, LONG, Dialect, converted, vector_name
 from fusecl.codegen.c.literals import c_name
 from fusecl.codegen.elements import terms
 from fusecl.codegen.elements.memory import Memory
@@ -23,6 +23,11 @@ from fusecl.ir.index import ZERO, Expr, Var, recombine
 
 def bound(expr: Expr, place: Binding) -> Expr:
     return recombine(expr.substitute(place))
+
+
+def _is_mask(comparison: Term) -> bool:
+    position, end = comparison.operands
+    return isinstance(position, terms.Position) and position.dtype == LONG and not end.variables
 
 
 class Emitter:
@@ -226,6 +231,14 @@ class Emitter:
             return self.load(term, place)
         if isinstance(term, terms.Position):
             return self._position(bound(term.exprs[0], place), term.dtype)
+        if isinstance(term, terms.Size):
+            return Value(self.memory.size(term.formula, LONG), LONG, 1, self.root)
+        if term.op == "less" and self.memory.index_dtype == INT and _is_mask(term):
+            # Lanes of 32 bits compare twice as fast, and give a mask that needs no narrowing.
+            end = self.define(apply("convert_int_sat({0})", operands[1].code), INT, 1, operands[1].scope)
+            return self.apply(
+                "less", self._position(bound(term.operands[0].exprs[0], place), INT), end, dtype=BOOL
+            )
         if isinstance(term, terms.Within):
             return self._within(term, place)
         if isinstance(term, terms.Indexed):

@@ -4,7 +4,7 @@ from collections.abc import Generator, Mapping, Sequence
 
 from fusecl.codegen.c.dialect import FLOAT, HALF, INT, LONG
 from fusecl.codegen.elements.indices import elementwise, limits, separated, unmasked
-from fusecl.codegen.elements.terms import Buffer, Fold, Indexed, Literal, Position, Term, Within
+from fusecl.codegen.elements.terms import Buffer, Fold, Indexed, Literal, Position, Size, Term, Within
 from fusecl.ir import access
 from fusecl.ir.access import Bound, Read
 from fusecl.ir.graph import DType, Node
@@ -104,6 +104,8 @@ class Lowering:
             return Literal(node.attrs["value"][()] if node.op == "constant" else 0, node.dtype)
         if node.op == "iota":
             return Position(index[0], LONG)
+        if node.op == "size":
+            return Size(node.attrs["formula"])
         if node.op == "update":
             return (yield from self._update(node, index))
         if node.op == "gather":
@@ -117,7 +119,7 @@ class Lowering:
             operands.append((yield read))
         return (
             operands[0]
-            if kind_of(node) is Kind.VIEW or node.op == "reorder"
+            if kind_of(node) is Kind.VIEW or node.op in ("reorder", "copy")
             else elementwise(node.op, node.dtype, operands)
         )
 

@@ -4,12 +4,14 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from fusecl.codegen.c.dialect import Dialect, vector_name
+from fusecl.codegen.c.dialect import LONG, Dialect, vector_name
 from fusecl.codegen.c.literals import c_name
 from fusecl.codegen.elements.scopes import Lane, Scope, lane_in
 from fusecl.codegen.elements.terms import Buffer
+from fusecl.codegen.elements.unpadded import Unpadding
 from fusecl.codegen.kernel_ir.expressions import Expression, Number, Offset, apply, lanes_of, vector
-from fusecl.codegen.kernel_ir.statements import Address, Assign, Load, Param, Space, Statement, Store
+from fusecl.codegen.kernel_ir.statements import Address, Assign, Call, Load, Param, Space, Statement, Store
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr
 
@@ -46,6 +48,26 @@ class Memory:
         parameter.is_written |= writes
         return parameter.name
 
+    def size(self, formula: Formula, dtype: DType | None = None) -> str:
+        """A run-time size, by default as an index."""
+        if formula.constant is not None:
+            return str(formula.constant)
+        slot = self._dialect.sizes.slot(formula)
+        name = self.parameters.setdefault(
+            slot, Param("long", f"n{len(self.parameters)}", Space.REGISTER)
+        ).name
+        return name if (dtype or self.index_dtype) == LONG else f"(int){name}"
+
+    def unpadding(self, buffer: Buffer) -> Unpadding | None:
+        sizes = self._dialect.sizes
+        is_unpadded = buffer.slot in sizes.unpadded and buffer.slot not in self.own
+        return Unpadding(sizes.digits(buffer.slot, buffer.size), self.size) if is_unpadded else None
+
+    def _runs(self, buffer: Buffer, offset: Expr, lane: Lane) -> tuple[list[Expr], int]:
+        if (unpadding := self.unpadding(buffer)) and (lane.extent > 16 or not unpadding.stays_in_row(offset)):
+            return [offset.substitute({lane: ZERO + k}) for k in range(lane.extent)], 1
+        return _runs(offset, lane)
+
     def number(self, value: int) -> Number:
         return Number.of(self.index_dtype.type(value))
 
@@ -57,10 +79,11 @@ class Memory:
         """The elements at `offset`, as they are stored."""
         if not (lane := lane_in([offset])):
             return self._read(scope, buffer, offset, 1, may_stray)
-        if offset.stride(lane) == -1:
+        unpadding = self.unpadding(buffer)
+        if offset.stride(lane) == -1 and (not unpadding or unpadding.stays_in_row(offset)):
             last = offset.substitute({lane: ZERO + lane.high})
             return lanes_of(self._read(scope, buffer, last, lane.extent, may_stray), range(lane.extent)[::-1])
-        starts, length = _runs(offset, lane)
+        starts, length = self._runs(buffer, offset, lane)
         pieces = [self._read(scope, buffer, start, length, may_stray) for start in starts]
         return vector(self._type(buffer, lane.extent), pieces) if pieces[1:] else pieces[0]
 
@@ -71,9 +94,14 @@ class Memory:
             is_one_lane = buffer.size > 1 and not offset.terms
             yield Assign(f"{pointer}.s{offset.constant:x}" if is_one_lane else pointer, bits)
             return
-        starts, length = _runs(offset, lane) if (lane := lane_in([offset])) else ([offset], 1)
+        starts, length = self._runs(buffer, offset, lane) if (lane := lane_in([offset])) else ([offset], 1)
         for number, start in enumerate(starts):
             piece = lanes_of(bits, range(number * length, (number + 1) * length)) if starts[1:] else bits
+            if unpadding := self.unpadding(buffer):
+                function = self._helper("store_unpadded", buffer, length)
+                form = f"{function}({pointer} + {unpadding.offset(start)}, {{0}}, {unpadding.room(start)})"
+                yield Call(apply(form, piece))
+                continue
             address = Address(pointer, space, self.offset(start), length)
             if length > 1 and buffer.slot in self.streamed and _is_whole_lines(buffer, start, length):
                 stream = self._dialect.helper("stream", self._dialect.stored(buffer.dtype), length)
@@ -81,6 +109,11 @@ class Memory:
             elif length > 1:
                 address = address._replace(cast=self._cast(buffer, start, length))
             yield Store(address, piece)
+
+    def _helper(self, name: str, buffer: Buffer, length: int) -> str:
+        return self._dialect.helper(
+            name, self._dialect.stored(buffer.dtype), length, c_name(self.index_dtype)
+        )
 
     def _type(self, buffer: Buffer, width: int = 1) -> str:
         return vector_name(self._dialect.stored(buffer.dtype), width)
@@ -104,6 +137,13 @@ class Memory:
 
     def _fetch(self, scope: Scope, buffer: Buffer, start: Expr, length: int, may_stray: bool) -> Expression:
         address = Address(self.pointer(buffer), self.space(buffer), self.offset(start), length)
+        if unpadding := self.unpadding(buffer):
+            function = self._helper("load_unpadded", buffer, length)
+            address = address._replace(offset=unpadding.offset(start), function=function)
+            scope.statements.append(
+                Load(self._type(buffer, length), name := self.name("v"), address, unpadding.last)
+            )
+            return name
         last, index_type, limit = buffer.size - length, c_name(self.index_dtype), None
         strays, shift = may_stray and (start.low < 0 or start.high > last), self._misalignment(start, length)
         is_whole, vector_type = buffer.size % length == 0, self._type(buffer, length)
@@ -117,9 +157,7 @@ class Memory:
             clamped = apply(f"clamp({{0}}, ({index_type})0, {{1}})", address.offset, self.number(last))
             address = address._replace(offset=clamped, cast=vector_type)
         elif address.space is Space.GLOBAL:
-            function = self._dialect.helper(
-                "load_clamped", self._dialect.stored(buffer.dtype), length, index_type
-            )
+            function = self._helper("load_clamped", buffer, length)
             address, limit = address._replace(function=function), self.number(buffer.size - 1)
         else:
             return vector(vector_type, [self._read(scope, buffer, start + k, 1, True) for k in range(length)])

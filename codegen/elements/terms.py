@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fusecl.codegen.c.dialect import BOOL
+from fusecl.codegen.c.dialect import BOOL, LONG
 from fusecl.ir.access import Bound
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr, Var
 
@@ -67,6 +68,14 @@ class Position(Term):
 
     def __init__(self, expr: Expr, dtype: DType) -> None:
         super().__init__("position", dtype, exprs=[expr])
+
+
+class Size(Term):
+    """A run-time size, which is an argument of the kernel."""
+
+    def __init__(self, formula: Formula) -> None:
+        super().__init__("size", LONG)
+        self.formula = formula
 
 
 class Within(Term):

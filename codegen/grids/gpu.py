@@ -1,12 +1,12 @@
 """On a GPU, a work-item takes one place, or a team takes one row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fusecl.codegen.elements import terms
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
-from fusecl.codegen.elements.scopes import Body
+from fusecl.codegen.elements.scopes import Binding, Body
 from fusecl.codegen.grids.grid import Grid
 from fusecl.codegen.grids.loops import Loop, named, places_of, units
 from fusecl.codegen.grids.reductions import Reductions
@@ -44,6 +44,12 @@ def _leave_from(emitter: Emitter, position: str, count: int) -> None:
     emitter.root.statements.append(If(is_spare, [Jump("return")]))
 
 
+def _leave_beyond_limits(emitter: Emitter, loops: Sequence[Loop], place: Binding) -> None:
+    for loop in (loop for loop in loops if loop.limit):
+        first = emitter.in_lane(place, loop.width, 0)[loop.variable]
+        emitter.root.statements.append(If(f"{first} >= {loop.limit}", [Jump("return")]))
+
+
 class _TileGrid(Grid):
     """For a transposition: a work-group's tile covers whole sectors of what it reads and writes."""
 
@@ -71,6 +77,7 @@ class _TileGrid(Grid):
             if trip.high >= loop.trips:
                 _leave_from(emitter, str(trip), loop.trips)
             place |= places_of(emitter, [loop], emitter.variable(root, str(trip), loop.trips))[0]
+        _leave_beyond_limits(emitter, [*self.parallel, *self._loops], place)
         yield Body(root, [place])
 
 
@@ -106,9 +113,7 @@ class _PlaceGrid(Grid):
             if self.global_size > count:
                 _leave_from(emitter, "get_global_id(0)", count)
             places = places_of(emitter, self.parallel, emitter.variable(root, "get_global_id(0)", count))
-            for loop in (loop for loop in self.parallel if loop.limit):
-                first = emitter.in_lane(places[0], loop.width, 0)[loop.variable]
-                root.statements.append(If(f"{first} >= {loop.limit}", [Jump("return")]))
+            _leave_beyond_limits(emitter, self.parallel, places[0])
             yield Body(root, places)
             return
         block = size * self._copies
@@ -147,6 +152,10 @@ class _TeamGrid(Grid):
         emitter, root = self.emitter, self.emitter.root
         group = emitter.variable(root, "get_group_id(0)", self.global_size // self.local_size)
         self._row = group * self._teams + self._team.number
+        if any(loop.limit for loop in self.parallel):
+            # A group leaves as a whole. Its later rows lie further along each loop, unless the last wraps.
+            loops = self.parallel if self.parallel[-1].trips % self._teams == 0 else self.parallel[:1]
+            _leave_beyond_limits(emitter, loops, places_of(emitter, self.parallel, group * self._teams)[0])
         # Spare teams repeat the last row and store nothing, since every work-item must reach the barriers.
         last = emitter.memory.number(self._rows - 1)
         row = apply(f"min({self._row}, {{0}})", last) if self._rows % self._teams else str(self._row)

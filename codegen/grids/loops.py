@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from fusecl.codegen.elements.emitter import Emitter
 from fusecl.codegen.elements.scopes import Binding, Body, Scope
 from fusecl.codegen.elements.terms import Term
-from fusecl.codegen.kernel_ir.expressions import Expression, apply
+from fusecl.codegen.kernel_ir.expressions import apply
 from fusecl.ir.index import ZERO, Expr, Var, unflatten
 
 
@@ -48,10 +48,15 @@ Share = tuple[Expr, int]
 """Which chunk of a loop's trips a work-item takes, and how many trips a chunk has."""
 
 
-def merged(variables: Sequence[Var], exprs: Sequence[Expr]) -> list[Loop]:
+def merged(variables: Sequence[Var], exprs: Sequence[Expr], limited: Collection[Var] = ()) -> list[Loop]:
+    """A `limited` variable can only be the first of a loop."""
     loops: list[Loop] = []
     for variable in (variable for variable in variables if variable.extent > 1):
-        if loops and all(_continues(expr, loops[-1].variable, variable) for expr in exprs):
+        if (
+            loops
+            and variable not in limited
+            and all(_continues(x, loops[-1].variable, variable) for x in exprs)
+        ):
             loops[-1] = Loop((*loops[-1].variables, variable))
         else:
             loops.append(Loop((variable,)))
@@ -69,12 +74,13 @@ def limited(
     """`loops`, each with its limit if that is the same for all of `places` and their lanes."""
 
     def narrow(loop: Loop) -> Loop:
-        if loop.variables[1:] or loop.variable not in limits:
+        if (first := loop.variables[0]) not in limits:
             return loop
-        end, *others = emitter.values([limits[loop.variable]], places)[0]
+        end, *others = emitter.values([limits[first]], places)[0]
         if end.width > 1 or any(other != end for other in others):
             return loop
-        clamped = apply(f"clamp({{0}}, 0L, {loop.extent}L)", end.code)
+        inner = loop.extent // first.extent
+        clamped = apply(f"clamp({{0}}, 0L, {first.extent}L){f' * {inner}' * (inner > 1)}", end.code)
         return dataclasses.replace(loop, limit=emitter.variable(end.scope, clamped, loop.extent + 1))
 
     return list(map(narrow, loops))
@@ -137,9 +143,6 @@ def _open(
     """`needed` is how many of the trips come before the loop's limit."""
     number = emitter.memory.number
 
-    def until(end: Expression) -> Expression:
-        return apply(f"min({{0}}, {needed})", end) if needed else end
-
     if share and share[0].terms:
         chunk, size = share
         if is_remainder:
@@ -149,9 +152,14 @@ def _open(
             emitter.root = scope
         elif size == 1:
             return stack.enter_context(scope.when(f"{chunk} < {needed}")) if needed else scope, chunk
+        elif needed:
+            # The work-items share what is needed, and not what the bound has room for.
+            part = f"(({needed} + {chunk.high}) / {chunk.high + 1})"
+            end = apply(f"min(({chunk} + 1) * {part}, min({{0}}, {needed}))", number(trips))
+            return stack.enter_context(emitter.loop(scope, trips, f"({chunk}) * {part}", end))
         else:
             end = emitter.memory.offset(chunk * size + size)
             end = apply("min({0}, {1})", end, number(trips)) if trips % size else end
-            return stack.enter_context(emitter.loop(scope, trips, str(chunk * size), until(end)))
-    last = until(number(trips)) if needed else None
+            return stack.enter_context(emitter.loop(scope, trips, str(chunk * size), end))
+    last = apply(f"min({{0}}, {needed})", number(trips)) if needed else None
     return stack.enter_context(emitter.loop(scope, trips, end=last, is_rolled=is_remainder))

@@ -1,17 +1,20 @@
 """Visits each element of a result: a map with reductions inside, or a scan."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
 from fusecl.codegen.elements.lowering import index_of, variables_for
 from fusecl.codegen.elements.scopes import Value, lane_in
-from fusecl.codegen.elements.terms import Store
+from fusecl.codegen.elements.terms import Size, Store, Term
 from fusecl.codegen.grids.grid import Grid, Spread
-from fusecl.codegen.grids.loops import merged
+from fusecl.codegen.grids.loops import limited, merged
 from fusecl.codegen.kernel_ir.statements import Alloc, Assign
 from fusecl.codegen.kernels.kernel import Fused
-from fusecl.ir.index import Var
+from fusecl.ir.formula import Formula
+from fusecl.ir.graph import Node
+from fusecl.ir.index import Index, Var
 from fusecl.ir.layout import logical_index
 from fusecl.ir.primitives.reduction import identity
 
@@ -21,6 +24,7 @@ def emit_map(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
     if fused.in_place:
         variables = variables_for(root.inputs[1].shape)
         index = index_of(variables)
+        limits = _limits(index, [root.inputs[1]])
         stores = [
             Store(fused.target(0, root.attrs["region"].locate(index)), lowering.value(root.inputs[1], index))
         ]
@@ -28,10 +32,31 @@ def emit_map(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
         variables = variables_for(root.blocking.block_dims)
         index = logical_index(root.blocking, index_of(variables))
         stores = [Store(fused.target(k, index), lowering.value(x, index)) for k, x in enumerate(fused.roots)]
-    return emit_stores(emitter, spread, variables, stores)
+        limits = _limits(index, fused.roots)
+    return emit_stores(emitter, spread, variables, stores, limits)
 
 
-def emit_stores(emitter: Emitter, spread: Spread, variables: Sequence[Var], stores: Sequence[Store]) -> Grid:
+def _limits(index: Index, results: Sequence[Node]) -> dict[Var, Term]:
+    """Where the loops may stop. Of an axis that is stored in blocks, that is the loop over the blocks."""
+    found: dict[Var, Term] = {}
+    for axis, expr in enumerate(index):
+        ends = [
+            x.limits[axis] for x in results if x.limits and x.limits[axis] and x.shape == results[0].shape
+        ]
+        if len(ends) == len(results) and expr.terms:
+            variable, scale = max(expr.terms, key=lambda term: term[1])
+            assert isinstance(variable, Var)
+            found[variable] = Size(functools.reduce(Formula.maximum, filter(None, ends)).ceiling(scale))
+    return found
+
+
+def emit_stores(
+    emitter: Emitter,
+    spread: Spread,
+    variables: Sequence[Var],
+    stores: Sequence[Store],
+    limits: Mapping[Var, Term],
+) -> Grid:
     variables = [variable for variable in variables if variable.extent > 1]
     pattern = AccessPattern(
         emitter.dialect, [term for store in stores for term in (store.value, store.target)], variables
@@ -45,7 +70,8 @@ def emit_stores(emitter: Emitter, spread: Spread, variables: Sequence[Var], stor
     strides = {variable: abs(stores[0].target.offset.stride(variable) or 0) for variable in variables}
     if not pattern.folds and all(strides.values()):
         variables.sort(key=strides.__getitem__, reverse=True)
-    parallel, owned = (merged(part, pattern.exprs) for part in (variables[:split], variables[split:]))
+    parts = (merged(part, pattern.exprs, limits) for part in (variables[:split], variables[split:]))
+    parallel, owned = (limited(emitter, loops, limits, [{}]) for loops in parts)
     grid = spread(emitter, pattern, parallel, owned, None)
     for item in grid.items():
         for body in grid.sweep(item):
@@ -58,11 +84,12 @@ def emit_scan(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
     combine, variables = root.attrs["combine"], variables_for(root.shape)
     term = fused.lowering().value(root.inputs[0], index_of(variables))
     target = fused.target(0, index_of(variables))
+    limits = _limits(index_of(variables), [root])
     along = variables.pop(root.attrs["axis"])
     pattern = AccessPattern(fused.dialect, [term, target], [*variables, along])
-    parallel = merged(variables, pattern.exprs)
+    parallel = limited(emitter, merged(variables, pattern.exprs, limits), limits, [{}])
     contiguous = [loop for loop in parallel if pattern.stride(target, loop) == 1]
-    grid = spread(emitter, pattern, parallel, merged([along], ()), contiguous)
+    grid = spread(emitter, pattern, parallel, limited(emitter, merged([along], ()), limits, [{}]), contiguous)
     start = emitter.literal(
         -0.0 if (combine, root.dtype.kind) == ("add", "f") else identity(combine, root.dtype), root.dtype
     )

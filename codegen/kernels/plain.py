@@ -50,4 +50,4 @@ def plain_kernel(fused: Fused) -> Kernel:
 
 
 def kernel_of_stores(emitter: Emitter, variables: Sequence[Var], stores: Sequence[Store]) -> Kernel:
-    return _kernel(emitter, emit_stores(emitter, _over_device, variables, stores))
+    return _kernel(emitter, emit_stores(emitter, _over_device, variables, stores, {}))

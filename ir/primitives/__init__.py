@@ -9,6 +9,7 @@ from fusecl.ir.primitives import (
     indexing,
     movement,
     reduction,
+    sizing,
 )
 from fusecl.ir.primitives.registry import (
     PRIMITIVES,
@@ -40,4 +41,5 @@ __all__ = [
     "primitive_of",
     "reduction",
     "shown_name",
+    "sizing",
 ]

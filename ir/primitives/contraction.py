@@ -1,6 +1,7 @@
 """Sums of products. Operands share a dtype, or are 8-bit integers, whose sums are int32.
 
-A `wide` product of float16 factors gives its sums as float32.
+A `wide` product of float16 factors gives its sums as float32. A `depth` promises that all terms from there on
+are zero, so a kernel stops there, or at the latest at the next multiple of `DEPTH_GRAIN`.
 """
 
 import functools
@@ -9,6 +10,7 @@ import math
 import numpy as np
 
 from fusecl.ir.errors import ShapeError
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.primitives.registry import (
@@ -22,7 +24,10 @@ from fusecl.ir.primitives.registry import (
     primitive,
     require,
 )
+from fusecl.ir.sizes import agree
 from fusecl.ir.window import Window
+
+DEPTH_GRAIN = 256
 
 _product_primitive = functools.partial(
     primitive, kind=Kind.REDUCTION, placement=Placement.TEMPLATE, layouts=Layouts.PACKED, cost=2
@@ -45,7 +50,7 @@ def _sum_dtype(left: DType, right: DType, wide: bool) -> DType:
     return np.dtype(np.float32) if wide else left
 
 
-def _product(a: Value, b: Value, *, wide: bool = False) -> Value:
+def _product(a: Value, b: Value, *, wide: bool = False, depth: Formula | None = None) -> Value:
     dtype = _sum_dtype(a.dtype, b.dtype, wide)
     if is_byte(a.dtype):
         # Exact in float64, and far faster than NumPy's integer loop.
@@ -54,9 +59,9 @@ def _product(a: Value, b: Value, *, wide: bool = False) -> Value:
     return (a.astype(exact) @ b.astype(exact)).astype(dtype)
 
 
-def _matmul_type(a: Node, b: Node, *, wide: bool = False) -> Type:
+def _matmul_type(a: Node, b: Node, *, wide: bool = False, depth: Formula | None = None) -> Type:
     require(a.ndim >= 2 and b.ndim >= 2, "matmul takes matrices")
-    if a.shape[-1] != b.shape[-2]:
+    if not agree(a.shape[-1], b.shape[-2]):
         raise ShapeError(
             f"matmul of shapes {a.shape} and {b.shape}: the first has {a.shape[-1]} columns, but the "
             f"second has {b.shape[-2]} rows. They must be equal: is a transpose missing?"
@@ -74,7 +79,7 @@ _product_primitive(
 )(_product)
 
 
-def _attend_type(scores: Node, values: Node, *, least_peak: float, least_total: float) -> Type:
+def _attend_type(scores: Node, values: Node, **_: object) -> Type:
     require(scores.dtype.kind == values.dtype.kind == "f", "attention takes floats")
     require(scores.shape[-1] == values.shape[-2], "there is one value for each key")
     return values.dtype, (*scores.shape[:-1], values.shape[-1])
@@ -94,7 +99,7 @@ def _attend_type(scores: Node, values: Node, *, least_peak: float, least_total: 
     evaluations=lambda node: node.size * node.inputs[0].shape[-1],
     title="Attention",
 )
-def _attend(scores: Value, values: Value, *, least_peak: float, least_total: float) -> Value:
+def _attend(scores: Value, values: Value, *, least_peak: float, least_total: float, **_: object) -> Value:
     """`softmax(scores) @ values`, with a floor under each row's largest score and under its total weight."""
     wide = scores.astype(np.float64)
     weights = np.exp(wide - wide.max(-1, keepdims=True, initial=least_peak))

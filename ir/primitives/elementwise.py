@@ -1,6 +1,8 @@
 """Elementwise operations. Operands broadcast as in NumPy, but are never promoted: casts are explicit."""
 
+import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +14,7 @@ from fusecl.ir.graph import DType, Node
 from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.primitives.registry import Kind, Layouts, Type, Value, primitive, require
 from fusecl.ir.region import Shape
+from fusecl.ir.sizes import broadcast, has_sizes
 
 _UFUNCS_BY_COST = {
     1: (
@@ -43,12 +46,16 @@ _elementwise = functools.partial(
 
 
 def broadcast_shape(shapes: Iterable[Shape]) -> Shape:
-    distinct = list(dict.fromkeys(shape for shape in shapes if shape))
-    try:
-        return distinct[0] if len(distinct) == 1 else np.broadcast_shapes(*distinct)
-    except ValueError:
-        listed = " ".join(map(str, distinct))
-        raise ShapeError(f"operands could not be broadcast together with shapes {listed}") from None
+    given = [shape for shape in shapes if shape]
+    if any(map(has_sizes, given)):
+        columns = itertools.zip_longest(*map(reversed, given), fillvalue=1)
+        if None not in (shape := tuple(functools.reduce(broadcast, column) for column in columns)[::-1]):
+            return shape
+    else:
+        given = list(dict.fromkeys(given))
+        with contextlib.suppress(ValueError):
+            return given[0] if len(given) == 1 else np.broadcast_shapes(*given)
+    raise ShapeError(f"operands could not be broadcast together with shapes {' '.join(map(str, given))}")
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from fusecl.ir.graph import DType, Node
 from fusecl.ir.index import Index, flatten, unflatten
 from fusecl.ir.primitives.registry import Kind, Layouts, Placement, Read, Type, Value, primitive, require
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import agree
 
 
 def _declared_type(*, dtype: DType, shape: Shape, **_: object) -> Type:
@@ -62,7 +63,7 @@ def _view(x: Value, *, region: Region) -> Value:
 
 
 def _reshape_type(x: Node, *, shape: Shape) -> Type:
-    if math.prod(shape) != x.size:
+    if not agree(math.prod(shape), x.size):
         raise ShapeError(f"cannot reshape array of size {x.size} into shape {shape}")
     return x.dtype, shape
 

@@ -28,4 +28,7 @@ def as_sum(node: Node) -> Node:
         left = build.cast(build.reshape(a, (*a.shape, 1)), wide)
         right = build.cast(build.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:])), wide)
         terms = build.make("multiply", left, right)
+        if depth := node.attrs.get("depth"):
+            is_term = build.make("less", build.iota(terms.shape, terms.ndim - 2), build.size(depth))
+            terms = build.make("select", is_term, terms, build.constant(0, terms.dtype))
         return build.cast(build.reduce(terms, "add", [terms.ndim - 2]), node.dtype)

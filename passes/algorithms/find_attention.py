@@ -33,10 +33,18 @@ def _rewritten(graph: Graph, found: dict[Node, Node]) -> tuple[Graph, dict[Node,
 
     def replace(original: Node, node: Node) -> Node:
         attend = found.get(original)
-        current[original] = attend.with_inputs(current[x] for x in attend.inputs) if attend else node
+        current[original] = _on(attend, *(current[x] for x in attend.inputs)) if attend else node
         return current[original]
 
     return graph.rewrite(replace), current
+
+
+def _on(attend: Node, scores: Node, values: Node, is_key: Node | None = None) -> Node:
+    """Keys in the padding get no weight."""
+    if is_key:
+        with build.at(attend.source):
+            scores = build.make("select", is_key, scores, build.constant(-math.inf, scores.dtype))
+    return attend.with_inputs([scores, values])
 
 
 def _suits(scores: Node | None, attend: Node) -> bool:
@@ -56,6 +64,11 @@ def _attend(product: Node) -> Node | None:
         or values.shape[-1] > _MOST_COLUMNS
     ):
         return None
+    mask, depth = None, {key: x for key, x in product.attrs.items() if key == "depth"}
+    if depth:
+        if weights.op != "select" or weights.inputs[0].op != "less":
+            return None
+        mask, weights, _ = weights.inputs
     weights = weights.inputs[0] if weights.op == "cast" and product.dtype == "float16" else weights
     if (
         weights.op != "divide"
@@ -67,14 +80,15 @@ def _attend(product: Node) -> Node | None:
     if powers.inputs[0].op != "subtract":
         return None
     scores, peak = powers.inputs[0].inputs
-    least_peak, least_total = _floor(peak, "maximum", scores), _floor(total, "add", powers)
+    least_peak, least_total = _floor(peak, "maximum", scores, mask), _floor(total, "add", powers, mask)
     if least_peak is None or least_total is None or scores.shape != weights.shape:
         return None
     with build.at(product.source):
-        return build.make("attend", scores, values, least_peak=least_peak, least_total=least_total)
+        attend = build.make("attend", scores, values, least_peak=least_peak, least_total=least_total, **depth)
+        return attend if mask is None else attend.with_inputs([scores, values, mask])
 
 
-def _floor(node: Node, combine: str, terms: Node) -> float | None:
+def _floor(node: Node, combine: str, terms: Node, mask: Node | None) -> float | None:
     """If `node` is `maximum(reduction, floor)` over each row of `terms`, with the axis kept: that floor."""
     floor, kept = -math.inf, (*terms.shape[:-1], 1)
     if node.shape != kept:
@@ -92,6 +106,8 @@ def _floor(node: Node, combine: str, terms: Node) -> float | None:
         else:
             return None
     (summed,) = node.inputs
+    if summed.op == "select" and summed.inputs[0] is mask:
+        summed = summed.inputs[1]
     if summed is not terms and summed.op == "cast" and summed.dtype > terms.dtype:
         summed = summed.inputs[0]
     is_row = node.attrs["axes"] == (terms.ndim - 1,) and node.attrs["combine"] == combine

@@ -206,6 +206,7 @@ _RULES: dict[str, Callable[..., Complex | Real]] = {
     "view": _partwise,
     "reshape": _partwise,
     "reorder": _partwise,
+    "copy": _partwise,
     "update": _partwise,
     "gather": _partwise,
     "compact": _partwise,

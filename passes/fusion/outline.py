@@ -33,7 +33,10 @@ def fuse(graph: Graph, target: Target, enabled: bool = True) -> Graph:
             values = [kernel]
             if len(group.roots) > 1:
                 with build.at(node.source):
-                    values = [value.with_layout(node.layout) for value in build.results(kernel)]
+                    values = [
+                        value.with_layout(node.layout).with_limits(root.limits)
+                        for value, root in zip(build.results(kernel), group.roots, strict=True)
+                    ]
                 nodes.append(kernel)
             outer.update(zip(group.roots, values, strict=True))
             nodes += values
@@ -42,7 +45,8 @@ def fuse(graph: Graph, target: Target, enabled: bool = True) -> Graph:
 
 
 def _parameter(operand: Node) -> Node:
-    return build.parameter("operand", operand.dtype, operand.shape).with_layout(operand.layout)
+    parameter = build.parameter("operand", operand.dtype, operand.shape)
+    return parameter.with_layout(operand.layout).with_limits(operand.limits)
 
 
 def _kernel(group: Group, outer: dict[Node, Node], partition: Partition) -> Node:
@@ -78,4 +82,4 @@ def _kernel(group: Group, outer: dict[Node, Node], partition: Partition) -> Node
             overwritable=tuple(safe),
             reasons=tuple(partition.reasons[node] for node in group.roots),
         )
-    return kernel.with_layout(root.layout) if len(group.roots) == 1 else kernel
+    return kernel.with_layout(root.layout).with_limits(root.limits) if len(group.roots) == 1 else kernel

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fusecl.tracer.arrays.array import TracedArray
-from fusecl.tracer.dispatch import IMPLEMENTATIONS, REWRITES, name_of
+from fusecl.tracer.dispatch import IMPLEMENTATIONS, name_of
 from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy-support.md"
@@ -76,9 +76,6 @@ def ufuncs():
 
 
 def page():
-    rewrites = defaultdict(list)
-    for function, rewrite in REWRITES.items():
-        rewrites[rewrite].append(function.__name__)
     parts = [INTRODUCTION, "## Ufuncs", *ufuncs(), "## Array methods and attributes"]
     parts.append(paragraph(f"All operators, and {listed(x for x in dir(TracedArray) if _is_usable(x))}."))
     for topic, modules in TOPICS.items():
@@ -89,15 +86,12 @@ def page():
             "Any array that the function makes, by NumPy or by another library, can be filled with traced "
             "values. `np.array`, `np.r_` and `np.c_` join traced values."
         ),
-        "## Shapes that depend on data",
-        table(["refused", "instead"], [(listed(names), rewrite) for rewrite, names in rewrites.items()]),
     ]
     return "\n\n".join(parts) + "\n"
 
 
 def _is_usable(attribute):
-    always_refused = (TracedArray.tolist, TracedArray.nonzero)
-    return not attribute.startswith("_") and getattr(TracedArray, attribute) not in always_refused
+    return not attribute.startswith("_") and getattr(TracedArray, attribute) is not TracedArray.tolist
 
 
 if __name__ == "__main__":

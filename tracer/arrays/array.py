@@ -18,8 +18,23 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, Error, ShapeError, UnsupportedError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Shape
+from fusecl.ir.sizes import (
+    Size,
+    agree,
+    has_sizes,
+    is_counted,
+    is_many,
+    is_one,
+    is_size,
+    on_device,
+    settled,
+    shapes_agree,
+    size_of,
+    spelled,
+)
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays import constants, integers, paths, storage, strides
+from fusecl.tracer.arrays.compaction import count_of_flags
 from fusecl.tracer.arrays.paths import Path, Reinterpret, Step
 from fusecl.tracer.arrays.storage import Storage
 from fusecl.tracer.arrays.surface import (
@@ -150,9 +165,10 @@ class TracedArray(ArraySurface):
         return wrap(as_node(rounded), self._form)
 
     def _operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
-        if ufunc is np.power and self._form is Form.ARRAY and type(operands[1]) is int and operands[1] == 2:
+        if ufunc is np.power and self._form is Form.ARRAY and _is_two(operands[1], self.dtype):
             # NumPy's operator takes this short cut, which gives another dtype for bools.
             return np.square(self)
+        operands = tuple(map(on_device, operands))
         is_count = ufunc is np.multiply and self._form is not Form.ARRAY and self.dtype.kind in "iu"
         if is_count and any(type(x) in (list, tuple) for x in operands):
             self._refuse("It says how often a list is repeated. To multiply the items, use np.array")
@@ -169,6 +185,7 @@ class TracedArray(ArraySurface):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(_outranks(type(x)) for x in (*inputs, *options.get("out", ()))):
             return NotImplemented
+        inputs = tuple(map(on_device, inputs)) if method == "__call__" else inputs
         return traced_call(ufunc if method == "__call__" else (ufunc, method), inputs, options)
 
     def __array_function__(
@@ -190,6 +207,8 @@ class TracedArray(ArraySurface):
         )
 
     def __index__(self) -> int:
+        if self._storage.version.op == "size" and not self._path and not is_counted(size := as_size(self)):
+            return int(size)
         self._refuse(
             "Sizes, steps and the length of a list are fixed when compiling: make the argument static, or "
             "fill an array of fixed size in a `for` loop or in fusecl.fori_loop"
@@ -247,6 +266,10 @@ class TracedScalar(TracedArray):
 
     def __hash__(self) -> int:  # type: ignore[override]
         self._refuse("A key of a dict or a set is fixed when compiling: make the argument static")
+
+
+def _is_two(exponent: Any, dtype: DType) -> bool:
+    return (type(exponent) is int or (is_size(exponent) and dtype.kind == "b")) and exponent == 2
 
 
 def _as_python_computes(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
@@ -309,11 +332,16 @@ def _inherit_order(result: TracedArray, target: object, args: Sequence[Any]) -> 
     arrays = [x for x in leaves_of(args) if isinstance(x, TracedArray | np.ndarray)]
     if any(getattr(x, "_storage", None) is base for x in arrays):
         return
-    orders = {(x.shape, axis_order(x)) for x in arrays if not strides.is_line(x.shape)}
+    orders = {(spelled(x.shape), axis_order(x)) for x in arrays if not strides.is_line(x.shape)}
     if not result._path and all(order == tuple(range(len(shape))) for shape, order in orders):
         return
     shape, order = orders.pop() if len(orders) == 1 else (None, None)
-    if isinstance(target, np.ufunc) and not target.signature and order and shape == base.version.shape:
+    if (
+        isinstance(target, np.ufunc)
+        and not target.signature
+        and order
+        and shape == spelled(base.version.shape)
+    ):
         base.order = order
     else:
         base.is_dense = False
@@ -356,12 +384,12 @@ def is_traced(value: object) -> bool:
 
 def is_weak(value: Any) -> bool:
     """Whether the undecorated function would hold a Python number."""
-    return value._form is Form.WEAK if is_traced(value) else type(value) in PYTHON_NUMBERS
+    return value._form is Form.WEAK if is_traced(value) else type(value) in (*PYTHON_NUMBERS, Size)
 
 
 def holds_traced(value: Any) -> bool:
     """Whether `value` is traced, or is a nest of lists and tuples with a traced item."""
-    return any(map(is_traced, leaves_of([value])))
+    return any(is_traced(x) or is_size(x) for x in leaves_of([value]))
 
 
 def wrap(node: Node, form: Form = Form.ARRAY) -> TracedArray:
@@ -392,21 +420,46 @@ def view_of(array: TracedArray, step: Step, writeable: bool = True) -> TracedArr
     return TracedArray(array._storage, path, Form.ARRAY, array._writeable and writeable)
 
 
+def as_size(n: Any) -> int:
+    """`operator.index`, which leaves a run-time size as it is, also one that has become a traced number."""
+    if is_traced(n) and not n._path and (node := n._storage.version).op == "size":
+        return size_of(node.attrs["formula"], n._storage.trace.root.sizing.guards)
+    if is_traced(n) and not n.shape and (flags := _flags_counted_by(as_node(n))):
+        return count_of_flags(build.reshape(flags, (flags.size,)))
+    return settled(n) if is_size(n) else operator.index(n)
+
+
+def _flags_counted_by(total: Node) -> Node | None:
+    """The mask in `mask.sum()`."""
+    is_sum = total.op == "reduce" and total.attrs["combine"] == "add" and total.dtype == np.int64
+    terms = total.inputs[0] if is_sum else total
+    return terms.inputs[0] if is_sum and terms.op == "cast" and terms.inputs[0].dtype == bool else None
+
+
+def _is_negative(n: Any) -> bool:
+    return not is_counted(n) and n < 0
+
+
 def reshaped(array: TracedArray, shape: Shape) -> TracedArray:
     """`array.reshape(shape)` in C order: a view if NumPy's is one, else a copy. One extent may be -1."""
-    shape = tuple(map(operator.index, shape))
-    known = math.prod(n for n in shape if n >= 0)
-    full = tuple(array.size // known if n < 0 and known else n for n in shape)
-    if sum(n < 0 for n in shape) > 1 or min(full, default=0) < 0 or math.prod(full) != array.size:
+    shape = tuple(map(as_size, shape))
+    known = math.prod(n for n in shape if not _is_negative(n))
+    full = tuple(array.size // known if _is_negative(n) and known else n for n in shape)
+    if (
+        sum(map(_is_negative, shape)) > 1
+        or any(map(_is_negative, full))
+        or not agree(math.prod(full), array.size)
+    ):
         raise ShapeError(f"cannot reshape array of size {array.size} into shape {shape}")
     base = array._storage
-    if array.size < 2 or strides.only_splits(array.shape, full):
+    if not is_many(array.size) or strides.only_splits(array.shape, full):
         return view_of(array, full)
     steps = strides.of_view(base, array._path) if base.is_dense else None
     if steps is not None and strides.after_reshape(array.shape, steps, full) is not None:
         return view_of(array, full)
     copy = wrap_ordered(build.reshape(as_node(array), full), range(len(full)))
-    if steps is None:
+    # With a run-time length of 1, NumPy may need no copy.
+    if steps is None or has_sizes(array.shape):
         base.may_alias(copy._storage)
     return copy
 
@@ -414,7 +467,7 @@ def reshaped(array: TracedArray, shape: Shape) -> TracedArray:
 def as_node(value: Any, dtype: DTypeLike | None = None) -> Node:
     """The present value of a traced array, or a copy of a concrete one, cast to `dtype`."""
     if not is_traced(value) and (trace := current_trace()):
-        value = trace.lift(value)
+        value = trace.lift(on_device(value))
     if is_traced(value):
         if value._form is Form.ARRAY:
             active_trace(value._storage.version).borrow(value._storage)
@@ -425,7 +478,7 @@ def as_node(value: Any, dtype: DTypeLike | None = None) -> Node:
     if type(value) not in (list, tuple) or not holds_traced(value):
         return constants.snapshot(value, dtype)
     items = [as_node(item, dtype) for item in value]
-    if len({item.shape for item in items}) > 1:
+    if not all(shapes_agree(item.shape, items[0].shape) for item in items):
         raise ShapeError(f"the items of a list have unequal shapes: {[item.shape for item in items]}")
     common = np.result_type(*{item.dtype for item in items})
     return build.concatenate([build.reshape(build.cast(x, common), (1, *x.shape)) for x in items], 0)
@@ -469,7 +522,7 @@ def fitted(value: Node, shape: Shape) -> Node:
     """`value` broadcast to `shape` as in an assignment, which may also drop leading axes of extent 1."""
     extra = max(value.ndim - len(shape), 0)
     pairs = zip(reversed(value.shape), (*reversed(shape), *[1] * extra), strict=False)
-    if any(n not in (1, wanted) for n, wanted in pairs):
+    if not all(is_one(n) or agree(n, wanted) or n == 1 for n, wanted in pairs):
         raise ShapeError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
     return build.broadcast(build.reshape(value, value.shape[extra:]) if extra else value, shape)
 
@@ -480,6 +533,8 @@ def result_type(*values: Any) -> DType:
     def stand_in(value: Any) -> Any:
         if is_traced(value):
             return value.dtype.type(0).item() if value._form is Form.WEAK else value.dtype
+        if is_size(value):
+            return 0
         return as_node(value).dtype if isinstance(value, list | tuple | range) else value
 
     return np.result_type(*map(stand_in, values))

@@ -4,7 +4,8 @@ import numpy as np
 
 from fusecl.ir import build, ranges
 from fusecl.ir.errors import IndexingError
-from fusecl.ir.graph import Node, is_literal
+from fusecl.ir.graph import Node, is_literal, spelled_attributes
+from fusecl.ir.sizes import is_size, spelled
 from fusecl.tracer.trace import active_trace
 
 
@@ -27,13 +28,19 @@ def checked_index(index: Node, extent: int, axis: int, in_range: bool = False) -
     if not extent:
         raise IndexingError(f"an index is out of bounds for axis {axis} with size 0")
     low, high = value_range(index)
-    zero, size = build.constant(0, np.int64), build.constant(extent, np.int64)
+    zero, size = build.constant(0, np.int64), build.size(extent)
+    if is_size(extent):
+        is_inside = (low >= 0 or value_range(build.make("add", wide, size))[0] >= 0) and value_range(
+            build.make("subtract", wide, size)
+        )[1] < 0
+    else:
+        is_inside = -extent <= low and high < extent
     if high < 0:
         wide = build.make("add", wide, size)
     elif low < 0:
         is_negative = active_trace(index).rarely(build.make("less", wide, zero))
         wide = build.make("select", is_negative, build.make("add", wide, size), wide)
-    if low < -extent or high >= extent:
+    if not is_inside:
         outside = build.make(
             "bitwise_or", build.make("less", wide, zero), build.make("greater_equal", wide, size)
         )
@@ -46,6 +53,10 @@ def checked_index(index: Node, extent: int, axis: int, in_range: bool = False) -
     return wide
 
 
+def _type_of(x: Node) -> tuple[object, ...]:
+    return x.op, x.dtype, spelled(x.shape), len(x.inputs)
+
+
 def same_value(first: Node, second: Node) -> bool:
     """Whether two nodes are the same expression, as the masks in `a[x > 0] = b[x > 0]` are."""
     pending, seen = [(first, second)], set()
@@ -54,17 +65,12 @@ def same_value(first: Node, second: Node) -> bool:
         if a is b or pair in seen:
             continue
         seen.add(pair)
-        if (a.op, a.dtype, a.shape, len(a.inputs)) != (
-            b.op,
-            b.dtype,
-            b.shape,
-            len(b.inputs),
-        ) or a.op == "input":
+        if _type_of(a) != _type_of(b) or a.op == "input":
             return False
         if a.op == "constant":
             if a.attrs["value"].tobytes() != b.attrs["value"].tobytes():
                 return False
-        elif a.attrs != b.attrs:
+        elif spelled_attributes(a) != spelled_attributes(b):
             return False
         pending += zip(a.inputs, b.inputs, strict=True)
     return True

@@ -11,11 +11,13 @@ import numpy as np
 from fusecl.ir import build, ranges
 from fusecl.ir.errors import Error, ShapeError
 from fusecl.ir.graph import Node
+from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.ranges import Affine, Range
 from fusecl.ir.region import Shape
-from fusecl.tracer import dispatch
+from fusecl.ir.sizes import agree, formula_of, is_one, is_size, spelled
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.bounds import same_value
+from fusecl.tracer.arrays.compaction import count_of_flags
 from fusecl.tracer.arrays.paths import before
 from fusecl.tracer.trace import active_trace
 
@@ -26,9 +28,11 @@ Integer = Any
 def difference(a: Integer, b: Integer = 0) -> Range:
     """Bounds on `a - b`."""
     if not is_traced(a) and not is_traced(b):
-        return a - b, a - b
+        return formula_of(a - b).range()
     facts = active_trace(as_node(a if is_traced(a) else b)).ranges
-    first, second = (ranges.exact_form(as_node(x), facts) if is_traced(x) else Affine(x) for x in (a, b))
+    first, second = (
+        ranges.exact_form(as_node(x), facts) if is_traced(x) or is_size(x) else Affine(x) for x in (a, b)
+    )
     return ranges.affine_range(first - second, facts)
 
 
@@ -68,16 +72,9 @@ class Length:
     def mask(self, shape: Shape, axis: int) -> Node:
         return before(as_node(self.n), shape, axis)
 
-    def refusal(self) -> Error:
-        node = as_node(self.n)
-        return active_trace(node).needs_value(
-            node,
-            lambda remark: (
-                f"the length of this slice is known only when the function runs{remark}, but here it must be "
-                "fixed. Reduce the slice, assign it to a slice, or read .size. Or keep a fixed shape: "
-                "x[start + np.arange(n)], or np.where(np.arange(len(x)) < j, x, fill)"
-            ),
-        )
+    def size(self) -> int:
+        count = as_node(self.count(), np.int64)
+        return active_trace(count).root.sizing.counted(count, self.bound)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +93,12 @@ class Selected:
     def mask(self, shape: Shape, axis: int) -> Node:
         return build.reshape(as_node(self.flags), tuple(n if k == axis else 1 for k, n in enumerate(shape)))
 
-    def refusal(self) -> Error:
-        return dispatch.data_dependent_shape("`x[mask]`")
+    def size(self) -> int:
+        return count_of_flags(as_node(self.flags))
+
+
+class NeedsCompaction(Exception):
+    """What is asked of a selection cannot be done while its elements are spread out."""
 
 
 Extent = int | Length | Selected
@@ -118,7 +119,7 @@ def as_python_integer(x: Integer) -> Integer:
 def are_equal(a: Extent, b: Extent) -> bool:
     """Whether they are sure to be."""
     if a is b or isinstance(a, int) or isinstance(b, int):
-        return a == b
+        return spelled([a]) == spelled([b])
     if isinstance(a, Length) and isinstance(b, Length):
         pairs = ((a.n, b.n), (a.count(), b.count()))
         return any(difference(x, y) == (0, 0) or same_value(as_node(x), as_node(y)) for x, y in pairs)
@@ -134,12 +135,14 @@ def may_stretch(extent: Extent) -> bool:
 
 def require_equal(a: Extent, b: Extent, message: str, unless_one: tuple[Extent, ...] = ()) -> None:
     """Make the call raise NumPy's `ValueError` if they differ, and none of `unless_one` is 1."""
-    if are_equal(a, b) or 1 in unless_one:
+    if are_equal(a, b) or any(map(is_one, unless_one)):
         return
     for extent in (a, b):
         if isinstance(extent, Selected):
-            raise extent.refusal()
+            raise NeedsCompaction
     if isinstance(a, int) and isinstance(b, int):
+        if agree(a, b) or 1 in unless_one:
+            return
         raise ShapeError(f"{message}: {a} and {b}")
     differ = count_of(a) != count_of(b)
     for extent in filter(may_stretch, unless_one):
@@ -155,8 +158,10 @@ def tighter(a: Extent, b: Extent) -> Extent:
 
 
 def broadcast(a: Extent, b: Extent) -> Extent:
-    if 1 in (a, b):
-        return b if a == 1 else a
+    if is_one(a) or is_one(b):
+        return b if is_one(a) else a
+    if isinstance(a, int) and isinstance(b, int):
+        return broadcast_shape([(a,), (b,)])[0]
     if are_equal(a, b):
         return tighter(a, b)
     require_equal(a, b, "operands could not be broadcast together, as their lengths differ", (a, b))

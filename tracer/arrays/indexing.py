@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import IndexingError, UnsupportedError
+from fusecl.ir.errors import IndexingError
 from fusecl.ir.graph import Node
+from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import are_same, is_many
 from fusecl.tracer.arrays import selection
 from fusecl.tracer.arrays.array import (
     Form,
@@ -23,6 +25,7 @@ from fusecl.tracer.arrays.array import (
     wrap_result,
 )
 from fusecl.tracer.arrays.bounds import checked_index, same_value
+from fusecl.tracer.arrays.extents import NeedsCompaction
 from fusecl.tracer.arrays.keys import Key, is_mask, parse
 from fusecl.tracer.arrays.paths import Shift, Step, Take
 from fusecl.tracer.trace import active_trace
@@ -43,7 +46,7 @@ def taken(
     """What the key's index arrays name, as a view for one read or write."""
     shapes = [x.shape for x in key.arrays.values()]
     try:
-        block = np.broadcast_shapes(*shapes)
+        block = broadcast_shape(shapes)
     except ValueError:
         listed = " ".join(map(str, shapes))
         raise IndexingError(f"indexing arrays could not be broadcast together with shapes {listed}") from None
@@ -79,10 +82,7 @@ def _mask_axis(key: Key) -> int | None:
     if not any(map(is_mask, key.arrays.values())):
         return None
     if len(key.arrays) > 1:
-        raise UnsupportedError(
-            "a traced mask cannot be combined with another index array, as the number of elements that it "
-            "selects depends on the data. Index in two steps, or use np.where"
-        )
+        raise NeedsCompaction
     return next(iter(key.arrays))
 
 
@@ -114,9 +114,9 @@ def gather_from(array: TracedArray, key: Any, in_range: bool = False) -> Any:
 
 def _same_step(a: Step, b: Step) -> bool:
     if not (isinstance(a, Shift) and isinstance(b, Shift)):
-        return a == b
+        return a.is_same(b) if isinstance(a, Region) and isinstance(b, Region) else a == b
     pairs = zip(a.offsets, b.offsets, strict=False)
-    return a.shape == b.shape and all(same_value(i, j) if i and j else i is j for i, j in pairs)
+    return are_same(a.shape, b.shape) and all(same_value(i, j) if i and j else i is j for i, j in pairs)
 
 
 def is_same_view(a: TracedArray, b: Any) -> bool:
@@ -125,10 +125,10 @@ def is_same_view(a: TracedArray, b: Any) -> bool:
 
 
 def _names_no_element_twice(key: Key) -> bool:
-    if any(is_traced(x) and x.size > 1 for x in key.arrays.values()):
+    if any(is_traced(x) and is_many(x.size) for x in key.arrays.values()):
         return False
     concrete = np.broadcast_arrays(*(0 if is_traced(x) else x for x in key.arrays.values()))
-    flat = np.ravel_multi_index(concrete, [max(key.region.shape[axis], 1) for axis in key.arrays])
+    flat = np.ravel_multi_index(concrete, [np.max(x, initial=0) + 1 for x in concrete])
     return np.unique(flat).size == np.size(flat)
 
 

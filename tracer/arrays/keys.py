@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.ir.errors import IndexingError
+from fusecl.ir.errors import ArgumentError, IndexingError
 from fusecl.ir.region import Region, Shape
-from fusecl.tracer.arrays.array import Form, as_traced, holds_traced, is_traced
+from fusecl.ir.sizes import Size, greatest, has_sizes, is_counted, least, shapes_agree
+from fusecl.tracer.arrays.array import Form, as_node, as_size, as_traced, holds_traced, is_traced
+from fusecl.tracer.arrays.bounds import checked_index
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def is_mask(entry: Any) -> bool:
 
 def entry_of(item: Any) -> Any:
     """None, Ellipsis, a slice, an int, or an array of integers or bools."""
-    if item is None or item is ... or type(item) in (slice, int):
+    if item is None or item is ... or type(item) in (slice, int, Size):
         return item
     if isinstance(item, np.integer):
         return int(item)
@@ -59,11 +61,48 @@ def _axes_taken(entry: Any) -> int:
     return 0 if entry is None or entry is ... else entry.ndim if is_mask(entry) else 1
 
 
+def _from_start(index: Any, extent: int) -> Any:
+    """A negative number counts from the end."""
+    return (
+        index - extent * least(greatest(index, -1), 0) if is_counted(index) else index + extent * (index < 0)
+    )
+
+
 def _wrapped(index: Any, extent: int, axis: int) -> Any:
-    for extreme in (index,) if type(index) is int else (index.min(), index.max()) if index.size else ():
-        if not -extent <= int(extreme) < extent:
+    """The indices are concrete. The call checks them if the data decide the extent."""
+    is_number = type(index) in (int, Size)
+    for extreme in (index,) if is_number else map(int, (index.min(), index.max())) if index.size else ():
+        if is_counted(extent) or is_counted(extreme):
+            checked_index(as_node(extreme), extent, axis)
+        elif not -extent <= extreme < extent:
             raise IndexingError(f"index {extreme} is out of bounds for axis {axis} with size {extent}")
-    return (index if type(index) is int else index.astype(np.int64)) % max(extent, 1)
+    if is_number:
+        return _from_start(index, extent)
+    index = index.astype(np.int64)
+    return index + (index < 0) * extent if (index < 0).any() else index
+
+
+def span_in(entry: slice, extent: int) -> tuple[int, int, int]:
+    """The start, the length and the step of a slice."""
+    if not has_sizes((extent, entry.start, entry.stop)):
+        span = range(*entry.indices(extent))
+        return span.start if span else 0, len(span), span.step
+    step = 1 if entry.step is None else operator.index(entry.step)
+    if not step:
+        raise ArgumentError("slice step cannot be zero")
+    floor, ceiling = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clipped(end: Any, default: Any) -> Any:
+        if end is None:
+            return default
+        if is_counted(end := as_size(end)):
+            return least(greatest(_from_start(end, extent), floor), ceiling)
+        return greatest(end + extent, floor) if end < 0 else least(end, ceiling)
+
+    ends = (floor, ceiling)[:: 1 if step > 0 else -1]
+    start, stop = clipped(entry.start, ends[0]), clipped(entry.stop, ends[1])
+    length = greatest((stop - start + step - (1 if step > 0 else -1)) // step, 0)
+    return start if length else 0, length, step
 
 
 def axes_covered(entries: list[Any], rank: int) -> list[range]:
@@ -98,10 +137,9 @@ def parse(key: Any, shape: Shape) -> Key:
         if entry is None:
             add_axis(1, None)
         elif type(entry) is slice:
-            span = range(*entry.indices(shape[axis]))
-            start[axis] = span.start if span else 0
-            add_axis(len(span), axis, span.step)
-        elif type(entry) is int:
+            start[axis], length, step = span_in(entry, shape[axis])
+            add_axis(length, axis, step)
+        elif type(entry) in (int, Size):
             start[axis], advanced[place] = _wrapped(entry, shape[axis], axis), len(extents)
         else:
             if entry is not ...:
@@ -120,14 +158,22 @@ def parse(key: Any, shape: Shape) -> Key:
     return Key(region, arrays, base_axes, advanced[min(advanced)] if together else 0, has_ellipsis)
 
 
-def _indices(entry: Any, extents: Shape, axis: int) -> list[Any]:
-    if not is_mask(entry):
-        return [entry if is_traced(entry) else np.asarray(_wrapped(entry, extents[0], axis))]
-    if entry.shape != extents:
+def require_mask_fits(mask: Any, extents: Shape, axis: int) -> None:
+    if not shapes_agree(mask.shape, extents):
         raise IndexingError(
-            f"a boolean index of shape {entry.shape} does not match the array, which has shape {extents} "
+            f"a boolean index of shape {mask.shape} does not match the array, which has shape {extents} "
             f"from axis {axis} on"
         )
+
+
+def _indices(entry: Any, extents: Shape, axis: int) -> list[Any]:
+    if not is_mask(entry):
+        return [
+            entry
+            if is_traced(entry) or is_traced(entry := _wrapped(entry, extents[0], axis))
+            else np.asarray(entry)
+        ]
+    require_mask_fits(entry, extents, axis)
     if is_traced(entry):
         return [entry if entry.ndim else entry[None]]
     return list(np.nonzero(np.atleast_1d(entry)))

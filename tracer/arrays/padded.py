@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -15,6 +16,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import ShapeError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import are_same, is_one
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays import extents
 from fusecl.tracer.arrays.array import (
@@ -30,10 +32,11 @@ from fusecl.tracer.arrays.array import (
     view_of,
     wrap,
 )
-from fusecl.tracer.arrays.extents import Extent, Length, bound_of
+from fusecl.tracer.arrays.compaction import compacted
+from fusecl.tracer.arrays.extents import Extent, Length, NeedsCompaction, Selected, bound_of
 from fusecl.tracer.arrays.paths import Limit, is_indexed
 from fusecl.tracer.arrays.surface import ArraySurface, disguise, leaves_of
-from fusecl.tracer.trace import current_trace, is_differentiated, located, operation, user_source
+from fusecl.tracer.trace import current_trace, is_differentiated, operation, user_source
 
 Axes = tuple[Extent, ...]
 
@@ -67,7 +70,10 @@ class Padded(ArraySurface):
     @property
     def shape(self) -> tuple[Any, ...]:
         with operation():
-            return tuple(extents.as_python_integer(extents.count_of(x)) for x in self._axes)
+            return tuple(
+                x.size() if isinstance(x, Selected) else extents.as_python_integer(extents.count_of(x))
+                for x in self._axes
+            )
 
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
@@ -83,26 +89,36 @@ class Padded(ArraySurface):
     def __repr__(self) -> str:
         return f"<traced part of {self._values}>"
 
-    def _require_full(self, axes: Axes, is_returned: bool = False) -> None:
-        for extent in axes:
-            if isinstance(extent, Length) and extent.is_usually_full:
-                message = (
-                    f"the slice from {self._source} is cut short by an end of its array, but is used where "
-                    f"it must have all its {extent.bound} elements"
-                )
-                with operation():
-                    extents.fail_if(extent.n != extent.bound, ShapeError, message)
-            elif not isinstance(extent, int):
-                raise located(extent.refusal(), self._source if is_returned else None)
+    def whole(self) -> TracedArray:
+        """As an ordinary array, whose shape may hold counts. `x[i : i + n]` must have all its elements."""
+        with operation():
+            for axis, extent in enumerate(self._axes):
+                if isinstance(extent, Selected):
+                    # For good, so that a write to either array shows in both.
+                    self._values = wrap(
+                        compacted(as_node(limited(self._values, self._axes)), as_node(extent.flags), axis)
+                    )
+                    self._axes = (*self._axes[:axis], self._values.shape[axis], *self._axes[axis + 1 :])
+            shape = [self._size_of(x) for x in self._axes]
+            return (
+                self._values
+                if are_same(shape, list(self._values.shape))
+                else view_of(self._values, Region.box([0] * self.ndim, shape))
+            )
 
-    def whole(self, is_returned: bool = False) -> TracedArray:
-        """As an ordinary array. Only `x[i : i + n]` can be one, and the call raises if it is cut short."""
-        self._require_full(self._axes, is_returned)
-        return self._values
+    def _size_of(self, extent: Extent) -> int:
+        if not isinstance(extent, Length) or not extent.is_usually_full:
+            return extent if isinstance(extent, int) else extent.size()
+        message = (
+            f"the slice from {self._source} is cut short by an end of its array, but is used where "
+            f"it must have all its {extent.bound} elements"
+        )
+        extents.fail_if(extent.n != extent.bound, ShapeError, message)
+        return extent.bound
 
     def __len__(self) -> int:
-        self._require_full(self._axes[:1])
-        return bound_of(self._axes[0])
+        with operation():
+            return self._size_of(self._axes[0])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -150,9 +166,9 @@ class Padded(ArraySurface):
 def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], handler: Any) -> Any:
     """Without a handler, or if that declines, the function needs ordinary arrays."""
     with operation():
-        result = handler(function, *args, **kwargs) if handler else NotImplemented
-        if result is not NotImplemented:
-            return result
+        with contextlib.suppress(NeedsCompaction):
+            if handler and (result := handler(function, *args, **kwargs)) is not NotImplemented:
+                return result
         args, kwargs = whole(args), {name: whole(value) for name, value in kwargs.items()}
         is_known = function in dispatch.IMPLEMENTATIONS
         return traced_call(function, args, kwargs) if is_known else function(*args, **kwargs)
@@ -249,15 +265,15 @@ def conformed(value: Any, axes: Axes) -> Any:
     values = contents(_cropped(value, axes[lead:])) if is_padded(value) else whole(value)
     repeated = list(range(lead))
     for k, (mine, wanted) in enumerate(zip(own, axes[lead:], strict=True)):
-        if mine == 1:
+        if is_one(mine):
             repeated.append(lead + k)
-        elif type(mine) is not int or type(wanted) is not int:
+        elif not (isinstance(mine, int) and isinstance(wanted, int)):
             node = as_node(values)
             resized = _resized(node, k, bound_of(wanted))
             if isinstance(mine, Length) and not extents.are_equal(mine, wanted) and extents.may_stretch(mine):
                 resized = build.make("select", as_node(mine.n == 1), _resized(node, k, 1), resized)
                 repeated.append(lead + k)
-            elif type(mine) is int:
+            elif isinstance(mine, int):
                 repeated.append(lead + k)
             values = wrap(resized)
     return guarded(values, axes, repeated)

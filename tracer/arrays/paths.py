@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from fusecl.ir import build
 from fusecl.ir.graph import DType, Node, is_literal
 from fusecl.ir.ranges import Affine
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import has_sizes, is_many
 from fusecl.tracer.trace import Trace, active_trace
 
 
@@ -90,7 +89,7 @@ def extend(path: Path, step: Step) -> Path:
 
 
 def integer(value: int) -> Node:
-    return build.constant(value, np.int64)
+    return build.size(value)
 
 
 def node_of(index: Affine) -> Node:
@@ -113,13 +112,15 @@ def before(length: Node, shape: Shape, axis: int) -> Node:
 
 def _moved(index: Sequence[Affine], region: Region) -> list[Affine]:
     return [
-        sum((x * step[axis] for x, step in zip(index, region.steps, strict=True)), Affine(start))
+        sum((x * step[axis] for x, step in zip(index, region.steps, strict=True)), Affine.of(integer(start)))
         for axis, start in enumerate(region.start)
     ]
 
 
 def _before_reshape(index: Sequence[Affine], old: Shape, new: Shape) -> list[Affine] | None:
     """None if axes were merged and the index is an array, where dividing each element would cost more."""
+    if has_sizes((*old, *new)):
+        return None
     found, pending = list[Affine](), list(zip(index, new, strict=True))
     flat, covered = Affine(), 1
     for extent in reversed(old):
@@ -168,7 +169,7 @@ def _limited(indices: list[Node], limit: Limit) -> None:
     for axis, length in enumerate(limit.lengths):
         if length is not None:
             from_end = axis - len(limit.shape)
-            walks = (k for k, x in enumerate(indices) if x.ndim >= -from_end and x.shape[from_end] > 1)
+            walks = (k for k, x in enumerate(indices) if x.ndim >= -from_end and is_many(x.shape[from_end]))
             k = next(walks, len(indices) - 1)
             indices[k] = build.make("select", before(length, limit.shape, axis), indices[k], integer(-1))
 

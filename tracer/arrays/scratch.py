@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusecl.ir.sizes import is_size
 from fusecl.tracer.arrays import constants, strides
 from fusecl.tracer.arrays.array import TracedArray, is_traced
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.paths import Path, Reinterpret
-from fusecl.tracer.arrays.spans import is_run_time
 from fusecl.tracer.arrays.storage import Storage
 from fusecl.tracer.arrays.surface import leaves_of
 from fusecl.tracer.trace import Trace, operation
@@ -26,7 +26,13 @@ _LOST_VIEW = (
 
 
 def any_symbolic(values: Any) -> bool:
-    return any(is_traced(x) or is_padded(x) or is_run_time(x) for x in leaves_of(values))
+    return any(map(_is_symbolic, leaves_of(values)))
+
+
+def _is_symbolic(value: Any) -> bool:
+    if type(value) is slice:
+        return _is_symbolic(value.start) or _is_symbolic(value.stop)
+    return is_traced(value) or is_padded(value) or is_size(value)
 
 
 def is_numeric_array(value: Any) -> bool:

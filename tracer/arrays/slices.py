@@ -1,5 +1,6 @@
 """`array[key]` where a slice's bounds, the array's extents or an index's extents are run-time values."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from fusecl.tracer.arrays import extents, indexing, keys, spans
 from fusecl.tracer.arrays.array import (
     TracedArray,
     as_node,
+    is_traced,
     result_type,
     view_of,
     wrap_result,
 )
-from fusecl.tracer.arrays.extents import Extent, Selected
+from fusecl.tracer.arrays.extents import Extent, NeedsCompaction, Selected
 from fusecl.tracer.arrays.padded import (
     HANDLERS,
     Axes,
@@ -32,7 +34,7 @@ from fusecl.tracer.arrays.padded import (
     whole,
 )
 from fusecl.tracer.arrays.paths import Shift
-from fusecl.tracer.dispatch import data_dependent_shape, implements, operand
+from fusecl.tracer.dispatch import implements, operand
 from fusecl.tracer.trace import active_trace
 
 _EVERY = slice(None)
@@ -96,7 +98,7 @@ def _resolve(array: Any, key: Any) -> _Resolved:
         elif not spans.is_run_time(entry) and all(isinstance(axes[k], int) for k in covered):
             kept += [1] * (type(entry) is slice)
         elif isinstance(extent, Selected) or keys.is_mask(entry):
-            raise next(x for k in covered if not isinstance(x := axes[k], int)).refusal()
+            raise NeedsCompaction
         elif type(entry) is slice:
             found[covered.start] = span = spans.span_of(entry, extent)
             entries[place], axes[covered.start] = _EVERY, span.extent
@@ -122,6 +124,25 @@ def _whole_mask(array: Any, key: Any) -> Any:
 
 @implements(np.ndarray.__getitem__)
 def _getitem(array: Any, key: Any) -> Any:
+    try:
+        return _read(array, key)
+    except NeedsCompaction:
+        return _read(whole(array), _by_positions(whole(array), key))
+
+
+def _by_positions(array: TracedArray, key: Any) -> tuple[Any, ...]:
+    """With index arrays in the place of traced masks."""
+    entries = whole(_entries(key))
+    for entry, covered in zip(
+        entries, keys.axes_covered(list(map(keys.entry_of, entries)), array.ndim), strict=False
+    ):
+        if keys.is_mask(entry):
+            keys.require_mask_fits(entry, array.shape[covered.start : covered.stop], covered.start)
+    parts = (np.nonzero(x) if is_traced(x) and x.dtype == bool and x.ndim else [x] for x in entries)
+    return tuple(itertools.chain(*parts))
+
+
+def _read(array: Any, key: Any) -> Any:
     if _is_ordinary(array, key):
         return indexing.gather_from(array, key)
     if (mask := _whole_mask(array, key)) is not None:
@@ -149,7 +170,15 @@ def _is_same(view: TracedArray, axes: Axes, value: Any) -> bool:
 
 @implements(np.ndarray.__setitem__)
 def _setitem(array: Any, key: Any, value: Any, combine: str | None = None) -> None:
-    is_selection = is_padded(value) and any(isinstance(x, Selected) for x in value._axes)
+    try:
+        _write(array, key, value, combine)
+    except NeedsCompaction:
+        _write(whole(array), _by_positions(whole(array), key), whole(value), combine)
+
+
+def _write(array: Any, key: Any, value: Any, combine: str | None) -> None:
+    is_masked = any(is_traced(x) and keys.is_mask(x) for x in _entries(key))
+    is_selection = is_masked and is_padded(value) and any(isinstance(x, Selected) for x in value._axes)
     if _is_ordinary(array, key) and (is_selection or not is_padded(value)):
         return indexing.scatter_into(array, key, value if is_selection else whole(value), combine)
     if (mask := _whole_mask(array, key)) is not None:
@@ -159,7 +188,7 @@ def _setitem(array: Any, key: Any, value: Any, combine: str | None = None) -> No
     resolved = _resolve(array, key)
     parsed = keys.parse(resolved.key, resolved.view.shape)
     if any(map(keys.is_mask, parsed.arrays.values())) or any(isinstance(x, Selected) for x in resolved.block):
-        raise data_dependent_shape("`x[mask]`")
+        raise NeedsCompaction
     if parsed.is_basic and not combine:
         view = indexing.basic_view(resolved.view, parsed)
         axes = resolved.result_axes(view.shape, 0)

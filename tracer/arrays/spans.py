@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusecl.ir import ranges
+from fusecl.ir import ranges, sizes
 from fusecl.ir.errors import ArgumentError, DTypeError, IndexingError
-from fusecl.tracer.arrays.array import as_node, as_traced, is_traced, is_weak, wrap_result
+from fusecl.tracer.arrays.array import as_node, as_size, as_traced, is_traced, is_weak, wrap_result
 from fusecl.tracer.arrays.extents import (
     Extent,
     Integer,
@@ -41,7 +41,7 @@ def _widened(x: Any) -> Any:
 
 def _bound(x: Any) -> Integer:
     if not is_traced(x):
-        return min(max(operator.index(x), -_FAR), _FAR)
+        return min(max(as_size(x), -_FAR), _FAR)
     if as_node(x).shape or x.dtype.kind not in ("biu" if is_weak(x) else "iu"):
         raise DTypeError(f"slice indices must be integers or None, not {x!r}. Convert with .astype(int)")
     return _widened(x)
@@ -55,7 +55,7 @@ def _wrapped(x: Any, count: Integer) -> Any:
 
 def _distance(low: Any, high: Any, bound: int) -> int | None:
     """`high - low` as they are written, if that is a positive constant."""
-    if not (is_traced(low) and is_traced(high)) or low.dtype != high.dtype or bound >> 8 * low.itemsize:
+    if not (is_traced(low) and is_traced(high)) or low.dtype != high.dtype or bound >= 1 << 8 * low.itemsize:
         return None
     facts = active_trace(as_node(low)).ranges
     form = ranges.affine_form(as_node(high), facts) - ranges.affine_form(as_node(low), facts)
@@ -79,20 +79,20 @@ def span_of(entry: slice, extent: int | Length) -> Span:
         low, high = at_most(low, ceiling), at_least(high, floor)
     distance = _distance(*written, bound_of(extent))
     least, most = difference(high, low)
-    limits = (least, min(most, bound_of(extent), distance or _FAR), distance or 0)
-    shortest, longest, usual = (-(-max(x, 0) // stride) for x in limits)
+    limits = (least, sizes.least(min(most, distance or _FAR), bound_of(extent)), distance or 0)
+    shortest, longest, usual = ((sizes.greatest(x, 0) + stride - 1) // stride for x in limits)
     start = low if step > 0 else high
-    if shortest >= longest:
+    if not sizes.is_counted(longest) and shortest >= longest:
         return Span(start, step, longest)
     n = high if type(low) is int and not low else high - low
     n = n if stride == 1 else (n + (stride - 1)) // stride
-    return Span(start, step, Length(n, longest, usual == longest))
+    return Span(start, step, Length(n, longest, sizes.are_same([usual], [longest])))
 
 
 def index_along(index: Any, extent: Extent, axis: int) -> Any:
     """An index into an axis with a run-time length, wrapped. The call raises if it is out of range."""
-    count, is_array = count_of(extent), type(index) is not int and index.ndim
-    wide = _bound(index) if type(index) is int else _widened(as_traced(index))
+    count, is_array = count_of(extent), not isinstance(index, int) and index.ndim
+    wide = _bound(index) if isinstance(index, int) else _widened(as_traced(index))
     wrapped = _wrapped(wide, count)
     if difference(wrapped)[0] < 0 or difference(wrapped, count)[1] >= 0:
         message = f"an index is out of bounds for axis {axis} of a slice"

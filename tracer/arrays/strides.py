@@ -2,17 +2,22 @@
 
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from fusecl.ir.formula import Formula
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import formula_of, has_sizes, is_many, is_one, is_size
 from fusecl.tracer.arrays.paths import Path, Reinterpret, shape_after
 from fusecl.tracer.arrays.storage import Storage
 
 Strides = tuple[int, ...]
 """In elements."""
+_LONG = 2**20
 _WORTH_SHORTENING = range(6, 24)
 """Lengths of paths. One that has grown longer has a step that cannot be merged."""
 
@@ -26,10 +31,31 @@ def dense(shape: Shape, order: Sequence[int] | None) -> Strides:
 
 def after_reshape(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
     """None if NumPy has to copy. It is asked, on a stand-in whose memory is never read."""
+    if has_sizes((*shape, *strides, *new_shape)):
+        return _after_sized_reshape(shape, strides, new_shape)
     try:
         return as_strided(np.empty(1, np.int8), shape, strides).reshape(new_shape, copy=False).strides
     except ValueError:
         return None
+
+
+def _after_sized_reshape(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
+    """Axes that follow each other in memory are joined into runs, and no new axis may span two."""
+    runs: list[tuple[Formula, Any]] = []
+    for n, stride in zip(shape, strides, strict=True):
+        if runs and formula_of(runs[-1][1]) == formula_of(stride * n):
+            runs[-1] = runs[-1][0] * formula_of(n), stride
+        elif not is_one(n):
+            runs.append((formula_of(n), stride))
+    found, left, stride = [], Formula.of(1), 1
+    for n in reversed(new_shape):
+        if left.constant == 1 and runs and not is_one(n):
+            left, stride = runs.pop()
+        if runs and (left % formula_of(n)).terms:
+            return None
+        found.append(stride)
+        left, stride = left // formula_of(n) if n else left, stride * n
+    return tuple(found[::-1])
 
 
 def of_view(base: Storage, path: Path) -> Strides | None:
@@ -68,6 +94,8 @@ def shortened(base: Storage, path: Path) -> Path:
     """The same view in few steps if there is a way, so that a long chain of views costs no more to use."""
     if len(path) not in _WORTH_SHORTENING or not base.is_dense or 0 in shape_after(path[-1]):
         return path
+    if has_sizes((*base.version.shape, *shape_after(path[-1]))):
+        return path
     offset = 0
     for position, step in enumerate(path):
         if not isinstance(step, Region | tuple) or (before := of_view(base, path[:position])) is None:
@@ -83,7 +111,7 @@ def shortened(base: Storage, path: Path) -> Path:
 
 def is_line(shape: Shape) -> bool:
     """Whether at most one axis steps, so that all orders of the axes are alike."""
-    return sum(n > 1 for n in shape) < 2
+    return sum(map(is_many, shape)) < 2
 
 
 def is_contiguous(base: Storage, path: Path, order: Sequence[int]) -> bool | None:
@@ -108,9 +136,14 @@ def is_contiguous(base: Storage, path: Path, order: Sequence[int]) -> bool | Non
 
 def order_of(shape: Shape, strides: Strides) -> tuple[int, ...]:
     """The axes from the largest stride to the smallest. Those that do not step stay where they are."""
-    moving = [axis for axis, n in enumerate(shape) if n > 1 and strides[axis]]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    moving = [axis for axis, n in enumerate(shape) if is_many(n) and strides[axis]]
+    ranked = iter(sorted(moving, key=lambda axis: -_typical(strides[axis])))
     return tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))
+
+
+def _typical(stride: Any) -> int:
+    """Its magnitude, where run-time sizes are long."""
+    return abs(formula_of(stride).value(defaultdict(lambda: _LONG)) if is_size(stride) else stride)
 
 
 def only_splits(shape: Shape, new_shape: Shape) -> bool:

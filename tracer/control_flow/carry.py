@@ -8,6 +8,7 @@ import numpy as np
 from fusecl.ir.errors import DTypeError, ShapeError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Shape
+from fusecl.ir.sizes import is_size, shapes_agree
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, is_weak, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
@@ -24,20 +25,25 @@ class Slot(NamedTuple):
 
     @staticmethod
     def of(value: Any) -> "Slot":
+        if is_size(value):
+            return Slot(np.dtype(np.int64), (), Form.WEAK)
         if is_traced(value):
             return Slot(value.dtype, value.shape, value._form)
         array = np.asarray(value)
         form = Form.WEAK if is_weak(value) else Form.SCALAR if isinstance(value, np.generic) else Form.ARRAY
         return Slot(checked_dtype(array.dtype), array.shape, form)
 
+    def agrees_with(self, other: "Slot") -> bool:
+        return (self.dtype, self.form) == (other.dtype, other.form) and shapes_agree(self.shape, other.shape)
+
     def promoter(self) -> Any:
         return self.dtype.type(0).item() if self.form is Form.WEAK else self.dtype
 
     def joined(self, other: "Slot", what: str) -> "Slot":
         """The type that holds both. Only a Python number yields."""
-        if self == other:
+        if self.agrees_with(other):
             return self
-        if self.shape != other.shape:
+        if not shapes_agree(self.shape, other.shape):
             raise ShapeError(f"{what} must agree in shape, but have {self.shape} and {other.shape}")
         dtype = np.result_type(self.promoter(), other.promoter())
         if any(slot.form is not Form.WEAK and slot.dtype != dtype for slot in (self, other)):

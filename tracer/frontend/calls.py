@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import Error, UnsupportedError
+from fusecl.ir.sizes import on_device
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays.array import as_node, as_traced, is_traced
 from fusecl.tracer.arrays.padded import is_padded
@@ -106,7 +107,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return result
     if is_symbolic and type(function) in (type, BuiltinMethodType) and function in scalars.FUNCTIONS:
         with operation(), np.errstate(all="ignore"):
-            return scalars.FUNCTIONS[function](*args, **kwargs)
+            return scalars.FUNCTIONS[function](*map(on_device, args), **kwargs)
     if (source := numba_source(function)) and (is_symbolic or session.here.is_staged or _holds_arrays(args)):
         return converted(source)(*args, **kwargs)
     if is_symbolic and _may_be_rewritten(inner := getattr(function, "__func__", function)):

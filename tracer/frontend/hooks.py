@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir.sizes import has_sizes
 from fusecl.tracer.arrays.array import is_traced
 from fusecl.tracer.frontend import effects, python_calls
 from fusecl.tracer.frontend.calls import callee
@@ -132,8 +133,14 @@ def iterate(iterable: Any) -> Any:
 
 def walker(function: Any) -> Callable[..., Any]:
     """`callee`, in the header of a loop."""
+    if function is range and current_session():
+        return _range
     is_combiner = current_session() and any(function is x for x in walks.COMBINERS)
     return partial(_combined, function) if is_combiner else callee(function)
+
+
+def _range(*bounds: Any) -> Any:
+    return walks.traced_range(*bounds) if has_sizes(bounds) else callee(range)(*bounds)
 
 
 def _combined(function: Any, /, *args: Any, **options: Any) -> Any:

@@ -1,25 +1,26 @@
 """The calls of NumPy on traced values that its own dispatch does not see, such as `np.array([a, b])`."""
 
-import operator
+import math
 from typing import Any
 
 import numpy as np
 
 from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import Size, on_device
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays import padded
 from fusecl.tracer.arrays.array import (
+    Form,
+    as_node,
     as_traced,
     holds_traced,
-    is_traced,
     is_weak,
     result_type,
     traced_call,
+    wrap,
 )
-from fusecl.tracer.arrays.surface import leaves_of
 from fusecl.tracer.trace import operation
 
-_MAKERS_BY_SIZE = (np.zeros, np.ones, np.empty, np.arange, np.eye, np.identity, np.ndarray)
 _ARRAY_PARAMETERS = ("a", "x", "m", "v", "array", "ary", "arr")
 
 
@@ -31,24 +32,29 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     """Something among the arguments is traced."""
     with operation():
         if isinstance(function, type) and issubclass(function, np.generic):
-            converted = stacked(args[0]).astype(function, copy=False)
+            converted = stacked(on_device(args[0])).astype(function, copy=False)
             return converted if converted.ndim else converted[()]
         if isinstance(getattr(function, "__self__", function), np.ufunc):
             is_indexed = function.__name__ == "at"
             return function(
                 *(x if is_indexed and k == 1 else stacked(x) for k, x in enumerate(args)), **kwargs
             )
-        if function in _MAKERS_BY_SIZE:
-            # NumPy would swallow the refusal, and say only that the size is no integer.
-            for size in filter(is_traced, leaves_of([args, *kwargs.values()])):
-                operator.index(size)
+        if function is np.ndarray:
+            function = np.zeros
+        if (
+            function is np.prod
+            and not (args[1:] or kwargs)
+            and type(args[0]) is tuple
+            and {*map(type, args[0])} <= {int, Size}
+        ):
+            return wrap(as_node(math.prod(args[0])), Form.SCALAR)
         if padded.holds_padded([args, *kwargs.values()]):
             return padded.call(function, args, kwargs, padded.HANDLERS.get(function))
         if function not in dispatch.IMPLEMENTATIONS:
             return function(*args, **kwargs)
         signature = dispatch.numpy_signature(function)
         if args and signature and next(iter(signature.parameters)) in _ARRAY_PARAMETERS:
-            args = (stacked(args[0]), *args[1:])
+            args = (stacked(on_device(args[0])), *args[1:])
         return traced_call(function, args, kwargs)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import Size, is_size
 from fusecl.tracer.arrays.array import PROBES, PYTHON_NUMBERS, Form, as_traced, is_traced, is_weak
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
@@ -36,7 +37,15 @@ def users_method(owner: Any, name: str) -> Callable[..., Any] | None:
 
 
 def imitated_class(value: Any) -> type:
-    return value._imitated() if is_traced(value) else np.ndarray if is_padded(value) else type(value)
+    return (
+        value._imitated()
+        if is_traced(value)
+        else np.ndarray
+        if is_padded(value)
+        else int
+        if is_size(value)
+        else type(value)
+    )
 
 
 def _binding(owner: Any, name: str, session: Session) -> tuple[Binding, Any] | None:
@@ -66,7 +75,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         if name in PROBES and not hasattr(imitated_class(owner), name):
             raise AttributeError(f"{imitated_class(owner).__name__!r} object has no attribute {name!r}")
         return imitated_class(owner) if name == "__class__" else getattr(owner, name)
-    if not (session := current_session()):
+    if is_size(owner) or not (session := current_session()):
         return getattr(owner, name)
     if not is_a(owner, np.ndarray):
         descriptor = class_attribute(type(owner), name)
@@ -230,8 +239,8 @@ def operate(name: str, first: Any, *others: Any) -> Any:
 
 def in_place(name: str, target: Any, value: Any) -> Any:
     apply = getattr(operator, f"__i{name}__")
-    if type(target) in PYTHON_NUMBERS or not (session := current_session()):
-        return operate(name, target, value) if type(target) in PYTHON_NUMBERS else apply(target, value)
+    if (is_number := type(target) in (*PYTHON_NUMBERS, Size)) or not (session := current_session()):
+        return operate(name, target, value) if is_number else apply(target, value)
     value = session.lifted(value)
     if is_numeric_array(target) or is_traced(target) or is_padded(target):
         return apply(session.target(target, any_symbolic([value])), value)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import ArgumentError
+from fusecl.ir.formula import Formula
+from fusecl.ir.sizes import Size, formula_of, is_counted, is_size, size_of
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.extents import Selected
 from fusecl.tracer.arrays.padded import is_padded
@@ -100,16 +102,25 @@ def call(
     if function in FOLDS and args and _is_folded(session, args[0]):
         return _fold(function, args, kwargs)
     if function is range or (type(function) is type and function.__module__ == "numba.misc.special"):
-        return traced_range(*args) if any_symbolic(args) else range(*args)
+        return traced_range(*args) if any_symbolic([x for x in args if not _is_known(x)]) else range(*args)
     if len(args) != 1:
         return NotImplemented
     if function is type:
         # Programs tell a traced array from NumPy's by this.
         return type(args[0]) if (cls := imitated_class(args[0])) is np.ndarray else cls
-    if function is len and is_padded(args[0]) and not isinstance(args[0]._axes[0], Selected):
+    if function is len and is_padded(args[0]):
         return len(args[0]) if getattr(args[0]._axes[0], "is_usually_full", False) else args[0].shape[0]
+    if function is len and is_traced(args[0]) and args[0]._form is Form.ARRAY and args[0].ndim:
+        return args[0].shape[0]
+    if function in (int, operator.index, abs, round, math.floor, math.ceil) and is_size(args[0]):
+        return abs(args[0]) if function is abs else args[0]
     method = function in _SPECIAL_METHODS and users_method(args[0], _SPECIAL_METHODS[function])
     return method() if method else NotImplemented
+
+
+def _is_known(value: Any) -> bool:
+    """Whether Python can have the value of a size, if it needs it."""
+    return is_size(value) and not is_counted(value)
 
 
 def _is_line(items: Any) -> bool:
@@ -150,6 +161,11 @@ def _extreme(
     items: Any = args[0] if len(args) == 1 else args
     if not args or not (_is_folded(session, items) or kwargs.get("key")):
         return NotImplemented
+    if type(items) in (list, tuple) and not kwargs and {type(x) for x in items} in ({Size}, {Size, int}):
+        extreme = functools.reduce(
+            Formula.maximum if is_greatest else Formula.minimum, map(formula_of, items)
+        )
+        return size_of(extreme, session.sizing.guards)
     if _is_line(items) and not kwargs and items.dtype.kind != "c":
         with operation():
             if is_traced(items) and not items.size:

@@ -1,6 +1,6 @@
 """What the traced forms of NumPy's functions share: operands, axes and `out=`."""
 
-import operator
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,7 +17,9 @@ from fusecl.ir.errors import (
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region, Shape
-from fusecl.tracer.arrays.array import Form, TracedArray, as_node, assign, view_of, wrap, wrap_result
+from fusecl.ir.sizes import is_counted, is_size, on_device, shapes_agree
+from fusecl.tracer.arrays.array import Form, TracedArray, as_node, as_size, assign, view_of, wrap, wrap_result
+from fusecl.tracer.arrays.keys import span_in
 from fusecl.tracer.trace import active_trace
 
 Array = Any
@@ -32,13 +34,18 @@ def stand_in(x: Node | TracedArray) -> Any:
     return np.broadcast_to(np.ones((), x.dtype), x.shape)
 
 
-integer = operator.index
+integer = as_size
 one_axis = normalize_axis_index
 
 
 def integers(value: Any) -> tuple[int, ...]:
     """One integer or several, as NumPy takes shapes."""
-    return tuple(map(integer, value if np.ndim(value) else [value]))
+    return tuple(
+        map(
+            integer,
+            value if type(value) in (tuple, list) or (not is_size(value) and np.ndim(value)) else [value],
+        )
+    )
 
 
 def axis_tuple(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -102,10 +109,9 @@ def positions(shape: Shape, axis: int) -> Array:
 
 def sliced(a: Array, axis: int, start: Any, stop: Any = None, step: int = 1) -> Array:
     """The view `a[start:stop:step]` along `axis`."""
-    picked = range(*slice(start, stop, step).indices(a.shape[axis]))
-    first = replaced((0,) * a.ndim, axis, picked.start if picked else 0)
-    strides = replaced((1,) * a.ndim, axis, step)
-    return view_of(a, Region.box(first, replaced(a.shape, axis, len(picked)), strides))
+    first, length, _ = span_in(slice(start, stop, step), a.shape[axis])
+    starts, strides = replaced((0,) * a.ndim, axis, first), replaced((1,) * a.ndim, axis, step)
+    return view_of(a, Region.box(starts, replaced(a.shape, axis, length), strides))
 
 
 def gather_axis(x: Node, axis: int, index: Node) -> Node:
@@ -116,7 +122,7 @@ def gather_axis(x: Node, axis: int, index: Node) -> Node:
 
 def stretched(x: Node, shape: Shape) -> Node:
     """`x` broadcast to exactly `shape`."""
-    if x.shape != shape and broadcast_shape([x.shape, shape]) != shape:
+    if not shapes_agree(broadcast_shape([x.shape, shape]), shape):
         raise ShapeError(f"could not broadcast an array of shape {x.shape} into shape {shape}")
     return build.broadcast(x, shape)
 
@@ -139,6 +145,20 @@ def require_all(holds: Array, message: str, error: type[Error] = ArgumentError) 
     active_trace(failed).check(failed, error, message)
 
 
+def require_elements(shape: Shape, message: str) -> None:
+    """A length that the data decide is checked by the call."""
+    if is_counted(size := math.prod(shape)):
+        require_all(on_device(size) > 0, message)
+    elif not size:
+        raise ArgumentError(message)
+
+
+def unbounded(length: Array, what: str) -> int:
+    """A traced integer as a size."""
+    count = as_node(length, np.int64)
+    return active_trace(count).root.sizing.unbounded(count, what)
+
+
 def target_of(out: Any) -> TracedArray:
     """The array that a function is to write."""
     if not isinstance(out, TracedArray) or out._form is not Form.ARRAY:
@@ -152,7 +172,7 @@ def deliver(result: Array, out: Any = None, casting: str = "unsafe") -> Array:
     if out is None:
         return wrap_result(node)
     target = target_of(out[0] if isinstance(out, tuple) else out)
-    if target.shape != node.shape:
+    if not shapes_agree(target.shape, node.shape):
         raise ShapeError(f"out has shape {target.shape}, but the result has shape {node.shape}")
     check_cast(node.dtype, target.dtype, casting)
     assign(target, as_node(wrap(node), target.dtype))

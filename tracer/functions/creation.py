@@ -1,10 +1,13 @@
 """Questions about an array's type, and new arrays made after the pattern of others."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from fusecl.ir.errors import ArgumentError
+from fusecl.ir.sizes import greatest, is_counted, is_size, on_device
 from fusecl.tracer.arrays.array import as_node, fitted, is_traced, result_type, wrap, wrap_ordered
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.arrays.methods import order_for
@@ -12,12 +15,14 @@ from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     Array,
     array_of,
+    axis_tuple,
     choice,
     fresh,
     inexact,
     integer,
     integers,
     positions,
+    require_all,
     stand_in,
 )
 
@@ -26,17 +31,103 @@ def _register_question(function: Any) -> None:
     @implements(function)
     def question(*args: Any, **kwargs: Any) -> Any:
         def typed(value: Any) -> Any:
-            return stand_in(value) if is_traced(value) else value
+            is_about_shape = function.__name__.endswith("_from")
+            return (
+                value
+                if not is_traced(value)
+                else stand_in(value)
+                if is_about_shape
+                else np.ones((1,) * value.ndim, value.dtype)
+            )
 
         return function(*map(typed, args), **{key: typed(x) for key, x in kwargs.items()})
 
 
 for _function in (
-    *(np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
+    *(np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
     *(np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
 ):
     _register_question(_function)
 implements(np.result_type)(result_type)
+implements(np.shape)(lambda a: _typed(a).shape)
+implements(np.ndim)(lambda a: _typed(a).ndim)
+
+
+def _typed(a: Array) -> Any:
+    return a if is_traced(a) else as_node(a)
+
+
+@implements(np.size)
+def size(a: Array, axis: Any = None) -> int:
+    shape = _typed(a).shape
+    return math.prod(shape[k] for k in axis_tuple(axis, len(shape)))
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    for n in (lengths := integers(shape)):
+        if is_counted(n) and n.formula.range()[0] < 0:
+            require_all(on_device(n) >= 0, "negative dimensions are not allowed")
+        elif not is_counted(n) and n < 0:
+            raise ArgumentError("negative dimensions are not allowed")
+    return tuple(greatest(n, 0) for n in lengths)
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Array, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
+    choice("device", device, ("cpu", None))
+    choice("order", order, ("C", "F"))
+    value = fitted(as_node(fill_value, dtype), _shape(shape))
+    return wrap_ordered(value, range(value.ndim)[:: 1 if order == "C" else -1])
+
+
+def _register_uniform(value: int, *functions: Any) -> None:
+    @implements(*functions)
+    def uniform(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
+        return full(shape, value, np.dtype(dtype), order, device=device)
+
+
+_register_uniform(0, np.zeros, np.empty)
+_register_uniform(1, np.ones)
+
+
+@implements(np.arange)
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Array:
+    """For run-time sizes. With floats the length depends on rounding, so NumPy is asked."""
+    choice("device", device, ("cpu", None))
+    bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
+    if any(result_type(x).kind not in "iu" for x in bounds):
+        return fresh(
+            np.arange(
+                *(float(x) if is_traced(x) else int(x) if is_size(x) else x for x in bounds), dtype=dtype
+            )
+        )
+    start, stop, step = integer(bounds[0]), integer(bounds[1]), operator.index(bounds[2])
+    length = greatest((stop - start + step - (1 if step > 0 else -1)) // step, 0)
+    return fresh(positions((length,), 0) * step + start, dtype)
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
+    shape = _shape((N, N if M is None else M))
+    return fresh(positions(shape, 0) + k == positions(shape, 1), dtype)
+
+
+@implements(np.identity)
+def identity(n: Any, dtype: Any = None) -> Array:
+    return eye(n, dtype=np.dtype(dtype))
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
+    shape = _shape((N, N if M is None else M))
+    return fresh(positions(shape, 0) + k >= positions(shape, 1), dtype)
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    shape = _shape(dimensions)
+    axes = [fresh(positions(shape, k), dtype) for k in range(len(shape))]
+    return tuple(axes) if sparse else np.stack([np.broadcast_to(x, shape) for x in axes])
 
 
 @implements(np.copy)
@@ -62,9 +153,7 @@ def full_like(
     device: Any = None,
 ) -> Array:
     choice("device", device, ("cpu", None))
-    shape = a.shape if shape is None else integers(shape)
-    if min(shape, default=0) < 0:
-        raise ArgumentError("negative dimensions are not allowed")
+    shape = a.shape if shape is None else _shape(shape)
     value = fitted(as_node(fill_value, a.dtype if dtype is None else dtype), shape)
     return wrap_ordered(value, order_for(a if len(shape) == a.ndim else wrap(value), order))
 

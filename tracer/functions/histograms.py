@@ -1,4 +1,4 @@
-"""Counting into a number of bins that is known while tracing."""
+"""Counting into bins."""
 
 import math
 from typing import Any
@@ -6,10 +6,20 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from fusecl.ir.sizes import shapes_agree
 from fusecl.tracer.arrays.array import as_node, holds_traced, result_type, wrap
-from fusecl.tracer.dispatch import data_dependent_shape, implements
-from fusecl.tracer.functions.common import Array, array_of, fresh, inexact, integer, require_all, working
+from fusecl.tracer.dispatch import implements
+from fusecl.tracer.functions.common import (
+    Array,
+    array_of,
+    fresh,
+    inexact,
+    integer,
+    require_all,
+    unbounded,
+    working,
+)
 
 
 def _totals(index: Array, values: Array, length: int) -> Array:
@@ -24,7 +34,7 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
     index, length = array_of(x), integer(minlength)
     if index.dtype.kind not in "biu":
         raise DTypeError(f"np.bincount counts integers, not {index.dtype}. Use .astype(int)")
-    if index.ndim != 1 or (weights is not None and np.shape(weights) != index.shape):
+    if index.ndim != 1 or (weights is not None and not shapes_agree(np.shape(weights), index.shape)):
         raise ShapeError("np.bincount takes a vector, and weights of the same length")
     if length < 0:
         raise ArgumentError("'minlength' must not be negative")
@@ -34,13 +44,18 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
         message = f"np.bincount needs values from 0 to minlength - 1 = {length - 1}. Raise minlength"
         require_all((index >= 0) & (index < length), message)
     elif index.size:
-        raise data_dependent_shape("np.bincount's result", "Pass a minlength that exceeds every value")
+        require_all(index >= 0, "np.bincount takes no negative values")
+        length = unbounded(
+            np.max(fresh(index, np.int64), initial=-1) + 1, "np.bincount's result with no minlength"
+        )
     return _totals(index, fresh(1) if weights is None else fresh(weights, np.float64), length)
 
 
 def _edges(values: Array, bins: Any, limits: Any, in_dtype_of_values: bool) -> Array:
     if isinstance(bins, str):
-        raise data_dependent_shape(f"a histogram with bins={bins!r}", "Pass a number of bins, or their edges")
+        raise UnsupportedError(
+            f"the shape of a histogram with bins={bins!r} depends on the data. Pass a number of bins, or their edges"
+        )
     if np.ndim(bins):
         return fresh(bins if holds_traced(bins) else np.histogram_bin_edges([], bins))
     if integer(bins) < 1:
@@ -68,7 +83,7 @@ def _counts(samples: list[Array], edges: list[Array], weights: Array) -> Array:
 
 
 def _weights(weights: Array, shape: tuple[int, ...]) -> Array:
-    if weights is not None and np.shape(weights) != shape:
+    if weights is not None and not shapes_agree(np.shape(weights), shape):
         raise ShapeError(f"weights of shape {np.shape(weights)} do not fit samples of shape {shape}")
     return fresh(1) if weights is None else np.ravel(array_of(weights))
 

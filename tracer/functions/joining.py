@@ -9,7 +9,9 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import Node
+from fusecl.ir.sizes import greatest, is_counted, is_size
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, is_weak, result_type, wrap
+from fusecl.tracer.arrays.compaction import compacted
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -25,8 +27,10 @@ from fusecl.tracer.functions.common import (
     one_axis,
     positions,
     replaced,
+    require_all,
     sliced,
     target_of,
+    unbounded,
 )
 
 
@@ -145,7 +149,20 @@ def _picked(x: Node, axis: int, index: Any) -> Array:
 @implements(np.delete)
 def delete(arr: Array, obj: Any, axis: Any = None) -> Array:
     x, axis = along(arr, axis)
+    if holds_traced(obj) or is_size(x.shape[axis]):
+        return _without(x, axis, obj)
     return _picked(x, axis, np.delete(np.arange(x.shape[axis]), _static_key(obj)))
+
+
+def _without(x: Node, axis: int, obj: Any) -> Array:
+    length = x.shape[axis]
+    if isinstance(obj, slice) or np.ndim(obj):
+        kept = wrap(build.full((length,), True, bool))
+        kept[obj] = False
+        return wrap(compacted(x, as_node(kept), axis))
+    gone = positions((length,), 0)[obj]
+    places = positions(replaced(x.shape, axis, greatest(length - 1, 0)), axis)
+    return wrap(gather_axis(x, axis, as_node(places + (places >= gone))))
 
 
 def _static_key(obj: Any) -> Any:
@@ -201,9 +218,33 @@ def tile(A: Array, reps: Any) -> Array:
     return _repeated(x, (1,) * (x.ndim - len(counts)) + counts, (1,) * x.ndim)
 
 
+def _sources(counts: Array, length: int) -> Array:
+    """Which element each place of the result repeats: as many as have ended before it."""
+    check_cast(counts.dtype, np.dtype(np.int64), "safe")
+    require_all(counts >= 0, "np.repeat takes no negative counts")
+    counts = np.broadcast_to(fresh(counts, np.int64), (length,))
+    total = unbounded(np.sum(counts), "np.repeat's result")
+    ends, ones = as_node(np.cumsum(counts)), build.full((length,), 1, np.int64)
+    zeros = build.full((total,), 0, np.int64)
+    return np.cumsum(wrap(build.make("scatter", zeros, ones, ends, combine="add", unique=False)))
+
+
 @implements(np.repeat)
 def repeat(a: Array, repeats: Any, axis: Any = None) -> Array:
-    (x, axis), counts = along(a, axis), np.asarray(repeats)
+    x, axis = along(a, axis)
+    if is_size(repeats) and not is_counted(repeats) and repeats >= 0:
+        return _repeated(x, (1,) * x.ndim, replaced((1,) * x.ndim, axis, repeats))
+    if holds_traced(repeats):
+        return wrap(
+            gather_axis(
+                x,
+                axis,
+                as_node(
+                    np.reshape(_sources(array_of(repeats), x.shape[axis]), replaced((1,) * x.ndim, axis, -1))
+                ),
+            )
+        )
+    counts = np.asarray(repeats)
     if counts.size == 1:
         return _repeated(x, (1,) * x.ndim, replaced((1,) * x.ndim, axis, int(counts.item())))
     return _picked(x, axis, np.repeat(np.arange(x.shape[axis]), counts))

@@ -19,6 +19,7 @@ from fusecl.tracer.functions.common import (
     one_axis,
     replaced,
     require_all,
+    require_elements,
 )
 from fusecl.tracer.functions.ufunc_methods import accumulate, reduce
 
@@ -89,8 +90,7 @@ def _register_position(combine: str, function: Any, for_nan: float | None = None
         axes = range(x.ndim) if axis is None else [one_axis(axis, max(x.ndim, 1))]
         if not x.ndim:
             return deliver(build.constant(0, np.int64), out)
-        if not all(x.shape[axis] for axis in axes):
-            raise ArgumentError(f"attempt to get {combine} of an empty sequence")
+        require_elements(tuple(x.shape[k] for k in axes), f"attempt to get {combine} of an empty sequence")
         if for_nan is not None and x.dtype.kind in "fc":
             require_all(np.any(~np.isnan(array_of(a)), tuple(axes)), "All-NaN slice encountered")
         return deliver(build.reduce(x, combine, axes, flag(keepdims)), out)

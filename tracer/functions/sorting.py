@@ -6,6 +6,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import DTypeError, ShapeError
+from fusecl.ir.sizes import bits_of, is_counted, is_size, on_device, shapes_agree
 from fusecl.tracer.arrays.array import as_node, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -64,7 +65,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
     columns = [array_of(key) for key in keys]
     if not columns:
         raise DTypeError("need sequence of keys with len > 0 in lexsort")
-    if len({key.shape for key in columns}) > 1:
+    if not all(shapes_agree(key.shape, columns[0].shape) for key in columns):
         raise ShapeError("all keys need to be the same shape")
     order = _order(columns[0], axis)
     for key in columns[1:]:
@@ -85,7 +86,7 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
         raise ShapeError(f"np.searchsorted searches a vector, not shape {table.shape}")
     table = table if sorter is None else np.take(table, sorter)
     passed = np.zeros_like(v, np.int64)
-    for bit in reversed(range(table.size.bit_length())):
+    for bit in reversed(range(bits_of(table.size))):
         further = passed + (1 << bit)
         probe = np.take(table, further - 1, mode="clip")
         is_past = _sorts_before(probe, v) if side == "left" else ~_sorts_before(v, probe)
@@ -116,9 +117,10 @@ def isin(
 ) -> Array:
     choice("kind", kind, (None, "sort", "table"))
     element, table = array_of(element), np.ravel(array_of(test_elements))
-    if table.size > 32:
+    if is_size(table.size) or table.size > 32:
         table = sort(table)
         found = np.take(table, searchsorted(table, element), mode="clip") == element
+        found = found & (on_device(table.size) > 0) if is_counted(table.size) else found
     else:
         found = np.any(np.expand_dims(element, -1) == table, -1)
     return fresh(~found if invert else found)

@@ -9,7 +9,7 @@ import numpy as np
 from fusecl.ir.errors import DTypeError, IndexingError, ShapeError
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, result_type, view_of, wrap
 from fusecl.tracer.arrays.indexing import gather_from, scatter_into
-from fusecl.tracer.dispatch import data_dependent_shape, implements
+from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     Array,
     along,
@@ -79,8 +79,7 @@ def put_along_axis(arr: Array, indices: Array, values: Array, axis: Any) -> None
 
 @implements(np.ix_)
 def open_mesh(*args: Array) -> tuple[Array, ...]:
-    if any(is_traced(x) and x.dtype == bool for x in args):
-        raise data_dependent_shape("np.ix_ of a mask")
+    args = tuple(np.flatnonzero(x) if is_traced(x) and x.dtype == bool and x.ndim == 1 else x for x in args)
     vectors = [array_of(x if holds_traced(x) else np.ix_(x)[0]) for x in args]
     if any(x.ndim != 1 for x in vectors):
         raise ShapeError("Cross index must be 1 dimensional")
@@ -98,11 +97,14 @@ def choose(a: Array, choices: Sequence[Array], out: Any = None, mode: str = "rai
 
 @implements(np.compress)
 def compress(condition: Any, a: Array, axis: Any = None, out: Any = None) -> Array:
-    if is_traced(condition):
-        raise data_dependent_shape("np.compress's result")
     if np.ndim(condition) != 1:
         raise ShapeError("condition must be a 1-d array")
     return take(a, np.flatnonzero(condition), axis, out)
+
+
+@implements(np.extract)
+def extract(condition: Array, arr: Array) -> Array:
+    return compress(np.ravel(condition), arr)
 
 
 def _significance(shape: tuple[int, ...], order: str) -> list[int]:

@@ -47,7 +47,21 @@ class Lessons:
     """The integers that change."""
     overlapping: set[Path] = field(default_factory=set)
     """The arrays that share memory with another, and so are passed as the whole that they are views of."""
+    shapes: dict[Path, tuple[int | None, ...]] = field(default_factory=dict)
+    """Of the live arrays, with None for an axis that has changed."""
+    takes_sizes: bool = False
+    """Whether such an axis is a run-time size in the next trace."""
     traces: int = 0
+
+    @property
+    def has_varying_axes(self) -> bool:
+        return any(None in shape for shape in self.shapes.values())
+
+    def varying_axes(self, path: Path, shape: tuple[int, ...]) -> list[int]:
+        known = self.shapes.get(path, shape)
+        pairs = zip(known if len(known) == len(shape) else shape, shape, strict=True)
+        self.shapes[path] = tuple(n if n == old else None for old, n in pairs)
+        return [k for k, n in enumerate(self.shapes[path]) if n is None and self.takes_sizes]
 
     def learn(self, known: set[Any], fact: Hashable) -> None:
         if fact not in known:
@@ -138,7 +152,11 @@ class Captures:
         return read
 
     def _admit(self, read: Read, summary: Callable[[Any], Any]) -> None:
-        self.arrays[read] = kept = add_parameter(self._trace, parameter_for(read.binding.name, read.value))
+        parameter = parameter_for(read.binding.name, read.value)
+        if parameter.shape and read.path not in self.lessons.overlapping:
+            parameter = parameter.varying(self.lessons.varying_axes(read.path, parameter.shape))
+            summary = parameter.suits if parameter.sizes else summary
+        self.arrays[read] = kept = add_parameter(self._trace, parameter)
         self.inputs[kept._storage.version] = read
         read.shown = TracedArray(kept._storage, (), kept._form)
         read.expect(summary)

@@ -8,6 +8,7 @@ from fusecl.ir import build, ranges
 from fusecl.ir.errors import ArgumentError
 from fusecl.ir.graph import Node
 from fusecl.ir.ranges import Affine
+from fusecl.ir.sizes import is_size
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.padded import whole
 from fusecl.tracer.session import Session
@@ -21,6 +22,8 @@ def truth(value: Any) -> Any:
     """A bool, or a traced one."""
     if value is True or value is False:
         return value
+    if is_size(value):
+        return value > 0 if value.formula.range()[0] >= 0 else abs(value) > 0
     if not is_traced(value := whole(value) if type(value) not in (list, tuple) else value):
         return bool(value)
     with operation():

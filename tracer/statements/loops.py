@@ -11,6 +11,7 @@ from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.sizes import has_sizes, is_counted, is_many, is_size
 from fusecl.tracer import trace as tracing
 from fusecl.tracer.arrays.array import is_traced
 from fusecl.tracer.arrays.scratch import any_symbolic
@@ -117,6 +118,12 @@ class Loop:
     ) -> None:
         session = self._session
         assert session
+        if counter and has_sizes(counter) and not any(is_traced(x) or is_counted(x) for x in counter):
+            if self._is_staged_over_sizes(counter, step, test):
+                return
+            counter = Counter(
+                int(counter.start), None if counter.stop is None else int(counter.stop), counter.step
+            )
         count = counter.count() if counter else None
         has_traced_bounds = any_symbolic(counter or ())
         most = _SHORT_NEST if is_nest else _SHORT
@@ -148,6 +155,19 @@ class Loop:
             raise failure from None
         finally:
             session.unrolled_copies, session.plain_steps = copies, min(session.plain_steps, budget)
+
+    def _is_staged_over_sizes(
+        self, counter: Counter, step: Callable[[Any], None], test: Callable[[], Any] | None
+    ) -> bool:
+        """If not, Python needs the number of steps, and may unroll them."""
+        session, proceed = self._session, self._next(test)
+        assert session
+        if session.handlers or session.retreat.unrolled_steps:
+            return False
+        try:
+            return proceed is False or self._staged(counter, step, test, proceed, is_forced=False)
+        except Exception:
+            return False
 
     def _count_step(self, nodes: int, done: int, count: int | None) -> None:
         """Gives up early on what could not be unrolled to its end."""
@@ -214,7 +234,9 @@ class Loop:
             steps = (count if type(count) is int else _LIKELY_STEPS) * (1 + loop.body.inner_steps)
             if is_forced or not self._is_better_unrolled(loop, count, steps, marks[0]):
                 loop.commit()
-                session.staged_by_choice += [] if is_forced else [count or 1]
+                session.staged_by_choice += (
+                    [] if is_forced else [count if type(count) is int and count else 1]
+                )
                 for body in bodies_around(session.here):
                     body.inner_steps += steps
                     if body.is_loop:
@@ -230,6 +252,9 @@ class Loop:
         session, body = self._session, loop.body
         assert session
         may_overflow = any(failure.error is IntegerOverflowError for _, failure in body.checks)
+        if is_size(count):
+            # Python's integers have no limit.
+            return may_overflow and loop.is_plain(first_traced)
         budget = _PLAIN_STEPS * (50 if may_overflow else 1)
         if loop.is_plain(first_traced) and steps <= budget and session.steps_taken < _MOST_PLAIN_STEPS // 5:
             if not self._has_run_plainly:
@@ -244,7 +269,7 @@ class Loop:
 
 
 def _works_on_arrays(body: Body) -> bool:
-    kinds = {kind_of(x) for x in body.nodes if x.size > 1 and x.dtype != bool}
+    kinds = {kind_of(x) for x in body.nodes if is_many(x.size) and x.dtype != bool}
     return bool(kinds - {Kind.OTHER}) and not any(kind_of(x) is Kind.CONTROL for x in body.nodes)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import Error, TracedValueError
 from fusecl.ir.graph import Node
+from fusecl.ir.sizes import Size, formula_of, is_size
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import PYTHON_NUMBERS, Form, TracedArray, as_node, axis_order, is_traced, wrap
 from fusecl.tracer.arrays.bounds import value_range
@@ -85,12 +86,14 @@ def _is_array(leaf: Any) -> bool:
 def _is_numeric(leaf: Any) -> bool:
     if type(leaf) is int:
         return -(2**63) <= leaf < 2**63
-    is_number = type(leaf) in (*PYTHON_NUMBERS, Slot) or kinds.is_a(leaf, kinds.NUMBERS)
+    is_number = type(leaf) in (*PYTHON_NUMBERS, Slot, Size) or kinds.is_a(leaf, kinds.NUMBERS)
     return is_number or is_traced(leaf) or is_numeric_array(leaf)
 
 
 def _are_same(a: Any, b: Any) -> bool:
     is_plain = type(a) is type(b) and kinds.is_a(a, (*kinds.PLAIN, *kinds.NUMBERS))
+    if is_size(a) and is_size(b):
+        return a.formula == b.formula
     return a is b or (is_plain and kinds.by_value(a) == kinds.by_value(b))
 
 
@@ -111,7 +114,7 @@ def common_slot(leaves: Sequence[Any]) -> Slot | None:
         return None
     slots = [x if type(x) is Slot else Slot.of(x) for x in leaves]
     if any(x.shape for x in slots) or all(x.form is Form.ARRAY for x in slots):
-        return slots[0] if len(set(slots)) == 1 else None
+        return slots[0] if all(x.agrees_with(slots[0]) for x in slots) else None
     dtype = np.result_type(*(x.promoter() for x in slots))
     if dtype.kind == "f" and all(x.dtype.kind in "biu" for x in slots):
         return None
@@ -120,7 +123,11 @@ def common_slot(leaves: Sequence[Any]) -> Slot | None:
         weak = (
             x for x, slot in zip(leaves, slots, strict=True) if slot.form is Form.WEAK and type(x) is not Slot
         )
-        extremes = [n for x in weak for n in (value_range(x._storage.version) if is_traced(x) else [x])]
+        extremes = [
+            n
+            for x in weak
+            for n in (value_range(x._storage.version) if is_traced(x) else formula_of(x).range())
+        ]
         dtype = dtype if all(limits.min <= n <= limits.max for n in extremes) else np.dtype(np.int64)
     return Slot(dtype, (), Form.WEAK if all(x.form is Form.WEAK for x in slots) else Form.SCALAR)
 

@@ -1,7 +1,6 @@
 """What a `for` iterates over, as counters and the item that they give. A counter may be traced."""
 
 import itertools
-import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusecl.ir.errors import ArgumentError, DTypeError
+from fusecl.ir.sizes import is_size
 from fusecl.tracer.arrays import extents
-from fusecl.tracer.arrays.array import Form, as_node, is_traced, is_weak, wrap
+from fusecl.tracer.arrays.array import Form, as_node, as_size, is_traced, is_weak, wrap
 from fusecl.tracer.arrays.extents import Integer, Selected
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
@@ -30,7 +30,7 @@ class Counter(NamedTuple):
             return None
         distance = self.stop - self.start if self.step > 0 else self.start - self.stop
         count = distance if abs(self.step) == 1 else (distance + (abs(self.step) - 1)) // abs(self.step)
-        return count if is_traced(count) else max(count, 0)
+        return count if is_traced(count) or is_size(count) else max(count, 0)
 
     def at(self, position: Integer) -> Integer:
         offset = position if self.step == 1 else position * self.step
@@ -80,7 +80,7 @@ def as_usual(value: Any) -> Any:
 
 def _integer(value: Any) -> Integer:
     if not is_traced(value):
-        return operator.index(value)
+        return as_size(value)
     with operation():
         if value.shape or value.dtype.kind not in ("biu" if is_weak(value) else "iu"):
             raise DTypeError(f"range takes integers, not {value!r}. Convert with int()")
@@ -90,8 +90,7 @@ def _integer(value: Any) -> Integer:
 def traced_range(*bounds: Any) -> Walk:
     start, stop, step = map(_integer, ((0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1))[:3])
     if not is_traced(step):
-        range(0, 1, step)  # Raises for 0.
-        return Walk((Counter(start, stop, step),))
+        return Walk((Counter(start, stop, range(0, 1, step).step),))  # It raises for 0.
     with operation():
         if extents.may_equal(step, 0):
             extents.fail_if(step == 0, ArgumentError, "range() arg 3 must not be zero")
@@ -108,7 +107,7 @@ def walk_of(iterable: Any, get_item: Callable[[Any, Any], Any]) -> Walk | None:
     if type(iterable) is range:
         return Walk((Counter(iterable.start, iterable.stop, iterable.step),))
     if is_padded(iterable) and isinstance(iterable._axes[0], Selected):
-        return None
+        iterable = iterable.whole()
     is_array = (
         is_traced(iterable)
         or is_padded(iterable)

@@ -78,6 +78,9 @@ class Staged:
         self._checks = trace.merged_checks(limit=1)
         outputs += [storages[k].version for k in self.rewritten]
         outputs += [*self.written.values(), *(flag for flag, _ in self._checks)]
+        # Shapes refer to these, and nothing else may.
+        self._counts = [x for x in trace.nodes if x.op == "count"]
+        outputs += self._counts
         self.others = list(trace.captured)
         self.graph = Graph.of("transformed", trace.inputs, numbered(outputs))
 
@@ -112,6 +115,9 @@ class Staged:
 
     def finish(self, outputs: Sequence[Node]) -> list[Node]:
         """Apply the function's effects, given the graph's outputs in the outer trace. Gives those left."""
+        for _ in self._counts:
+            *outputs, count = outputs
+            self._outer.record(count)
         flags = len(outputs) - len(self._checks)
         finals = flags - len(self.written)
         for storage, final in zip(self.written, outputs[finals:flags], strict=True):

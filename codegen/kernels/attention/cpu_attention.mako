@@ -1,4 +1,5 @@
 ## A work-item has a few rows of queries, and both products are register tiles.
+<%! from fusecl.ir.index import ZERO %>
 <%namespace name="registers" file="register_tile.mako"/>
 <%namespace name="softmax" file="softmax.mako"/>
 ## Joins the halves of the vector `name` until one lane is left, in `name1`.
@@ -10,15 +11,15 @@
 </%def>
 const ${Int} item = get_global_id(0);
 <% batch = code.index("batch", f"item / {tiles}", product.batches) %>
-const ${Int} first_row = item % ${tiles} * ${schedule.rows};
+<% hooks.leave_in_padding(batch, code.index("first_row", f"item % {tiles} * {schedule.rows}", product.rows), schedule.rows, ZERO) %>
 ## Spare rows repeat the last one, and are not stored.
 <% rows = [code.index(f"row{n}", f"min(first_row + {n}, ({Int}){product.rows - 1})", product.rows) for n in range(schedule.rows)] %>
 ${Vector} weights[${schedule.rows}][${key_vectors}], sums[${schedule.rows}][${value_panels * value_vectors}] = {0}, totals[${schedule.rows}] = {0};
 ${Scalar} peaks[${schedule.rows}] = {${", ".join([hooks.least("least_peak")] * schedule.rows)}}, scales[${schedule.rows}];
 ${Scalar} shrinkages[${schedule.rows}] = {${", ".join(["1"] * schedule.rows)}};
-% with code.loop("block", blocks, unroll=1) as block:
+% with code.loop("block", blocks, end=needed, unroll=1) as block:
     <% first_key, panel_keys = block * schedule.keys, width * schedule.vectors %>
-    const ${Int} count = min((${Int})${schedule.keys}, ${product.columns} - block * ${schedule.keys}), vectors = (count + ${width - 1}) / ${width};
+    const ${Int} count = min((${Int})${schedule.keys}, ${hooks.rounds(1, weighing)} - block * ${schedule.keys}), vectors = (count + ${width - 1}) / ${width};
     % with code.loop("panel", key_panels, end=f"(count + {panel_keys - 1}) / {panel_keys}", unroll=1) as panel:
         ${registers.zeroed(schedule.rows, schedule.vectors)}
         % with code.loop("step", product.channels, unroll=1) as step:

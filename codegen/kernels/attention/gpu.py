@@ -115,7 +115,7 @@ class GpuAttention:
         queries, keys, values = matrices(hooks)
         return hooks.tiled_kernel(
             "gpu_attention",
-            hooks.weighing.grid(self.rows, self.columns),
+            (self.rows, self.columns),
             self.group_size,
             **template_values(hooks, self.keys),
             schedule=self,

@@ -78,7 +78,7 @@ ${Scalar} peak${n} = ${hooks.least("least_peak")}, total${n} = 0, shrinkage${n} 
 % endfor
 ${common.zeroed("sums", schedule.item_rows, item_vectors)}
 ${copy("queries", schedule.rows, queries, first_row, ZERO, schedule.rows, steps)}
-% with code.loop("block", blocks, unroll=1) as block:
+% with code.loop("block", blocks, end=needed, unroll=1) as block:
     <% first_key = block * schedule.keys %>
     ${common.zeroed("scores", schedule.item_rows, 1)}
     % with code.loop("round", steps // schedule.depth, unroll=1) as number:

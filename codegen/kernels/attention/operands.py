@@ -21,5 +21,6 @@ def template_values(hooks: Hooks, keys_per_block: int) -> dict[str, Any]:
     return {
         "weighing": hooks.weighing,
         "blocks": -(-hooks.product.columns // keys_per_block),
+        "needed": hooks.rounds(keys_per_block, hooks.weighing, is_exact=hooks.dialect.target.is_cpu),
         "may_overflow": hooks.weighing.right.dtype != HALF,
     }

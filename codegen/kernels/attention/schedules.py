@@ -64,7 +64,7 @@ class TensorAttention:
         queries, keys, values = self.tiles(hooks)
         return hooks.tiled_kernel(
             "tensor_attention",
-            hooks.weighing.grid(queries.outers, self.columns),
+            (queries.outers, self.columns),
             WARP * self.warps,
             **template_values(hooks, self.keys),
             schedule=self,

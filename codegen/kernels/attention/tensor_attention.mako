@@ -70,12 +70,12 @@ float peak${down}_${half} = ${hooks.least("least_peak")}, total${down}_${half} =
 % endfor
 ${tensor.fill(queries, ZERO, tile_row * queries.outers, ZERO)}
 ${fill(ZERO, ZERO)}
-% with code.loop("block", blocks, unroll=1) as block:
+% with code.loop("block", blocks, end=needed, unroll=1) as block:
     <% start = code.index("stage", "block & 1", 2) * stage_bytes + queries.nbytes %>
     <% following = code.index("next", "block + 1", blocks) %>
     <% vacant = code.index("vacant", "next & 1", 2) %>
     ${tensor.wait(0)}
-    if (next < ${blocks}) {
+    if (next < ${needed}) {
         ${fill(vacant, following)}
     }
     float scores[${downs}][${key_pairs}][4] = {0};

@@ -72,7 +72,7 @@ class Worker:
             target.at(variable.expr), source.at(variable.expr) if isinstance(source, Buffer) else source
         )
         with self.inside(scope):
-            emit_stores(self.emitter, self._spread(target), [variable], [store])
+            emit_stores(self.emitter, self._spread(target), [variable], [store], {})
 
     def _spread(self, target: Buffer) -> Spread:
         if self.team and self.emitter.memory.space(target) is not Space.REGISTER:

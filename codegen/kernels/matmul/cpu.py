@@ -63,6 +63,8 @@ class CpuSchedule:
         item = hooks.code.index("item", "get_global_id(0)", math.prod(grid.values()))
         place = dict(zip(grid, hooks.code.indices(item, **grid), strict=True))
         first_column = place["panel"] * (self.width * self.vectors)
+        line_length = product.row_shape[-1] if self.lines else product.rows
+        hooks.leave_in_padding(place["batch"], place["line"] * line_length, line_length, first_column)
         first_tile = place["part"] * self.tiles_per_item
         step_bytes = self.width * self.vectors * product.unit * product.right.dtype.itemsize
         sharers = self.tiles_per_item if self.panels_first else tiles * grid["line"]
@@ -77,7 +79,9 @@ class CpuSchedule:
             panels=panels,
             tiles=tiles,
             first_tile=first_tile,
-            line_length=product.row_shape[-1] if self.lines else product.rows,
+            line_length=line_length,
+            line_shape=product.row_shape[len(self.lines) :],
+            line_limits=hooks.row_limits[len(self.lines) :],
             blocks=-(-product.steps_per_tap // self.block),
             looped_taps=product.taps[:-1] if self.unrolls_taps else product.taps,
             unrolled_taps=[(ZERO + n,) for n in range(product.taps[-1])] if self.unrolls_taps else [()],
@@ -102,7 +106,9 @@ def _schedule(product: Product, target: Target, more_rows: int = 0) -> CpuSchedu
     vectors = _vectors(product, target, width)
     window = product.window
     slides = window is not None and (set(window.size) != {1} or any(map(any, window.padding)))
-    length = product.row_shape[-1] if slides else product.rows
+    # Rows of run-time length each start with a tile, so that no tile is spent on two rows' ends.
+    has_lines = slides or bool(product.node.limits and product.node.limits[-1 if window else -2])
+    length = product.row_shape[-1] if has_lines else product.rows
     rows = target.tile_rows(vectors) + more_rows
     if product.in_words and not target.has_byte_dot:
         rows = rows * 3 // 4  # Bytes need spare registers to be taken apart in.
@@ -115,7 +121,7 @@ def _schedule(product: Product, target: Target, more_rows: int = 0) -> CpuSchedu
 
     steps = product.steps_per_tap
     block = steps if window is None else 1 if product.in_words else min(steps, width)
-    lines = product.row_shape[:-1] if slides else ()
+    lines = product.row_shape[:-1] if has_lines else ()
     row_bytes = product.channels * product.left.dtype.itemsize
     others = product.batches * math.prod(lines) * -(-product.columns // (width * vectors))
     most = max(1, count * others // (8 * target.compute_units))

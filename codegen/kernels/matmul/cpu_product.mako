@@ -2,6 +2,9 @@
 <%namespace name="registers" file="register_tile.mako"/>
 <%def name="multiply(run)">
     <% start = code.index("nth", f"tile - {run.first_tile}", run.tiles) * run.rows + run.first_row %>
+    % for test in hooks.in_padding(start, run.rows, line_shape, line_limits):
+    if ${test} continue;
+    % endfor
     first_row = ${start}, rows = ${run.rows};
     ${registers.zeroed(run.rows, schedule.vectors)}
     % with code.loop("block", blocks, unroll=1) as block, code.rolled_loops("tap", looped_taps) as taps:
@@ -9,6 +12,7 @@
         if ((u${Int})(${expr}) >= ${limit}) continue;
         % endfor
         <% end = f"min(({Int}){schedule.block}, {product.steps_per_tap} - block * {schedule.block})" if product.steps_per_tap % schedule.block else None %>
+        <% end = hooks.rounds(1) if "depth" in product.node.attrs else end %>
         % for last in unrolled_taps:
         % with code.loop("step", schedule.block, end=end, unroll=min(schedule.block, schedule.unroll)) as step:
             % if packed:

@@ -84,12 +84,13 @@ class GpuSchedule:
         product = hooks.product
         return hooks.tiled_kernel(
             "gpu_product",
-            product.grid(self.rows, self.columns),
+            (self.rows, self.columns),
             self.group_size,
             schedule=self,
             left=Matrix(hooks, product, True),
             right=Matrix(hooks, product, False),
             rounds=-(-product.steps // self.depth),
+            needed=hooks.rounds(self.depth),
             tile_vectors=self.rows * self.columns // 4,
             Vector=hooks.type(4),
         )

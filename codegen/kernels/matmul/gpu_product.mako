@@ -33,12 +33,12 @@ ${hooks.type(copy.width)} ${copy.name};
 % endfor
 ${fetch(ZERO)}
 ${publish(ZERO)}
-% with code.loop("round", rounds, unroll=1):
+% with code.loop("round", rounds, end=needed, unroll=1):
     <% stage = code.index("stage", "round & 1", 2) %>
     <% following = code.index("next", "round + 1", rounds) %>
     <% vacant = code.index("next_stage", "next & 1", 2) %>
     % if rounds > 1:
-    if (next < ${rounds}) {
+    if (next < ${needed}) {
         ${fetch(following)}
     }
     % endif
@@ -47,7 +47,7 @@ ${publish(ZERO)}
         ${common.outer_product("sums", "tiles", downs, "tiles", acrosses)}
     % endwith
     % if rounds > 1:
-    if (next < ${rounds}) {
+    if (next < ${needed}) {
         ${publish(vacant)}
     }
     % endif

@@ -55,7 +55,8 @@ class Matrix:
         byte = Var("byte", self.product.unit).expr
         index, bounds = self._place(Var("batch", self.product.batches).expr, outer, step, byte)
         term = self.hooks.term(self.operand, index)
-        return term if isinstance(term, Load) else None, undecided(bounds), lane
+        is_direct = isinstance(term, Load) and not self.hooks.emitter.memory.unpadding(term.buffer)
+        return term if isinstance(term, Load) and is_direct else None, undecided(bounds), lane
 
     def has_runs(self, along_steps: bool, width: int) -> bool:
         """Whether each vector of `width` is one aligned run of memory, and is all zeros or all data."""

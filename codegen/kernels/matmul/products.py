@@ -17,9 +17,10 @@ from fusecl.codegen.elements.terms import Given, Literal, Load, Store, Term
 from fusecl.codegen.kernel_ir.statements import Define
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
 from fusecl.ir.access import Bound, broadcast_index
-from fusecl.ir.graph import Node
+from fusecl.ir.formula import Formula
+from fusecl.ir.graph import Limits, Node
 from fusecl.ir.index import ZERO, Expr, Index, unflatten
-from fusecl.ir.primitives.contraction import is_byte, is_depthwise
+from fusecl.ir.primitives.contraction import DEPTH_GRAIN, is_byte, is_depthwise
 from fusecl.ir.region import Shape
 from fusecl.ir.window import Window
 
@@ -108,13 +109,63 @@ class Hooks:
         flops = self.product.flops + (self.weighing.flops if self._root.op == "attend" else 0)
         return finished(self.emitter, body, groups * group_size, group_size, flops)
 
-    def tiled_kernel(self, template: str, grid: Shape, group_size: int, **values: object) -> Kernel:
+    def tiled_kernel(self, template: str, tile: tuple[int, int], group_size: int, **values: object) -> Kernel:
         """For a GPU. The template also gets its group's `batch`, `tile_row` and `tile_column`, and `item`."""
+        grid = self.result.grid(*tile)
         group = self.code.index("group", "get_group_id(0)", math.prod(grid))
         extents = dict(zip(("batch", "tile_row", "tile_column"), grid, strict=True))
-        values |= zip(extents, self.code.indices(group, **extents), strict=True)
+        values |= zip(extents, place := self.code.indices(group, **extents), strict=True)
+        self.leave_in_padding(place[0], place[1] * tile[0], tile[0], place[2] * tile[1])
         item = self.code.index("item", "get_local_id(0)", group_size)
         return self.kernel(template, math.prod(grid), group_size, item=item, size=group_size, **values)
+
+    @property
+    def result(self) -> Product:
+        return self.weighing if self._root.op == "attend" else self.product
+
+    @property
+    def row_limits(self) -> Limits:
+        """For the axes of `row_shape`."""
+        limits = self._root.limits or (None,) * self._root.ndim
+        return (limits[0], *limits[2:]) if self.result.window else limits[len(self.result.batch_shape) : -1]
+
+    def in_padding(self, first: Expr, count: int, shape: Shape, limits: Limits) -> list[str]:
+        """Conditions under which none is needed of `count` places from `first` on, in C order."""
+        tests = []
+        for axis, limit in enumerate(limits):
+            if limit:
+                period, end = math.prod(shape[axis:]), self.size(limit * math.prod(shape[axis + 1 :]))
+                place = first % period if period < math.prod(shape) else first
+                may_wrap = period < math.prod(shape) and place.high + count > period
+                tests.append(f"({place} >= {end}{f' && {place + count} <= {period}' * may_wrap})")
+        return tests
+
+    def leave_in_padding(self, batch: Expr, row: Expr, rows: int, column: Expr) -> None:
+        """Ends a worker whose `rows` from `row` on, and whose columns from `column` on, are all padding."""
+        result, limits = self.result, self._root.limits
+        if not limits:
+            return
+        tests = self.in_padding(row, rows, result.row_shape, self.row_limits)
+        if not result.window:
+            tests += self.in_padding(batch, 1, result.batch_shape, limits[: len(result.batch_shape)])
+            tests += self.in_padding(column, 1, (result.columns,), limits[-1:])
+        if tests:
+            self.code.insert(f"if ({' || '.join(tests)}) return;\n")
+
+    def size(self, formula: Formula) -> str:
+        return self.emitter.memory.size(formula)
+
+    def rounds(self, steps: int, product: Product | None = None, is_exact: bool = False) -> int | str:
+        """How many rounds of so many steps the sums of `product` take. It is text if that varies.
+
+        Unless it `is_exact`, the last round takes all its steps.
+        """
+        product = product or self.product
+        most, depth = -(-product.steps // steps), product.node.attrs.get("depth")
+        if not depth:
+            return most
+        assert is_exact or DEPTH_GRAIN % (steps * product.unit) == 0
+        return self.size(depth.ceiling(steps * product.unit).minimum(most))
 
     @property
     def weighing(self) -> Product:

@@ -71,12 +71,13 @@ class TensorSchedule:
         tile_vectors = self.rows * self.columns // 4
         return hooks.tiled_kernel(
             "tensor_product",
-            product.grid(self.rows, self.columns),
+            (self.rows, self.columns),
             self.group_size,
             schedule=self,
             cores=cores,
             tiles=(left, right),
             rounds=rounds,
+            needed=hooks.rounds(left.steps),
             stages=min(self.stages, rounds + 1),
             stage_bytes=stage_bytes,
             local_bytes=max(min(self.stages, rounds) * stage_bytes, self.sums_bytes),

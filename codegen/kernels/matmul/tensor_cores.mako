@@ -48,14 +48,16 @@
 
 <%def name="start_pipeline()">
     % with code.loop("early", stages - 1, unroll=1) as early:
-        ${fill_stage(early, early)}
+        ${"" if needed == rounds else "if (early < %s) " % needed}{
+            ${fill_stage(early, early)}
+        }
         ${commit()}
     % endwith
 </%def>
 
 ## Start copying the round `later` to the stage that the last round used.
 <%def name="refill(vacant, later)">
-    if (later < ${rounds}) {
+    if (later < ${needed}) {
         ${fill_stage(vacant, later)}
     }
 </%def>

@@ -22,7 +22,7 @@ ${tensor.local_memory(local_bytes)}
 ${Scalar} sums[${downs}][${2 * acrosses}][4] = {0};
 ${tensor.start_pipeline()}
 <% stage = code.index("stage", 0, stages, is_constant=False) %>
-% with code.loop("round", rounds, unroll=1):
+% with code.loop("round", rounds, end=needed, unroll=1):
     ${tensor.wait(stages - 2)}
     ${read(stage, 0)}
     % if rounds >= stages:

@@ -46,7 +46,7 @@
 ## One sum by itself, in plain float32.
 <%def name="plain_sum(name, left, right, row, column)">
     float ${name} = 0;
-    % with code.loop("step", left.product.steps, unroll=1) as step:
+    % with code.loop("step", left.product.steps, end=hooks.rounds(1, left.product), unroll=1) as step:
         ${name} = fma(${left.load(batch, row, step)}, ${right.load(batch, column, step)}, ${name});
     % endwith
 </%def>

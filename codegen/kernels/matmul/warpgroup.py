@@ -60,12 +60,13 @@ class WarpgroupSchedule:
         stage_bytes = -(-(left.nbytes + right.nbytes) // _SWIZZLE_BYTES) * _SWIZZLE_BYTES
         return hooks.tiled_kernel(
             "warpgroup_product",
-            product.grid(self.rows, self.columns),
+            (self.rows, self.columns),
             WARP * self.columns // _COLUMNS_PER_WARP,
             schedule=self,
             cores=cores,
             tiles=(left, right),
             rounds=-(-product.steps // left.steps),
+            needed=hooks.rounds(left.steps),
             stages=self.stages,
             stage_bytes=stage_bytes,
             local_bytes=max(self.stages * stage_bytes, self.rows * self.sums_pitch * 4),

@@ -11,7 +11,7 @@
 ${tensor.local_memory(local_bytes)}
 ${Scalar} sums[${schedule.item_sums}] = {0};
 ${tensor.start_pipeline()}
-% with code.loop("round", rounds, unroll=1):
+% with code.loop("round", rounds, end=needed, unroll=1):
     <% stage = code.index("stage", f"round % {stages}", stages) %>
     <% later = code.index("later", f"round + {stages - 1}", rounds) %>
     <% vacant = code.index("vacant", f"later % {stages}", stages) %>

@@ -1,0 +1,225 @@
+"""What a compiled function has traced and built, and how it gets what a call needs."""
+
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from fusecl.arguments import Binder, Call, Place, Rebind
+from fusecl.entry import Entry
+from fusecl.families import Family, SharedTrace, Symbols
+from fusecl.inspection.lowered import Lowered, built
+from fusecl.ir.errors import DeviceError
+from fusecl.ir.formula import Values
+from fusecl.ir.guards import Guard
+from fusecl.options import Options
+from fusecl.runtime.array import Array
+from fusecl.runtime.device import Device, choose_device, refuse_if_forked
+from fusecl.runtime.executable import Executable
+from fusecl.tracer.boundary import Traced, trace_function
+from fusecl.tracer.state.reads import Changed
+from fusecl.tracer.trace import user_source
+
+_TRACES_BEFORE_WARNING = 8
+_MOST_SIGNATURES = 256
+_MOST_STATES = 16
+"""Entries that are kept for one signature."""
+
+Key = tuple[Hashable, ...]
+Found = tuple[Entry, list[Any]]
+"""An entry, and the call's values for it."""
+
+
+class RetracingWarning(UserWarning):
+    """A function is compiled again and again, because an argument or its state keeps changing."""
+
+
+class Cache:
+    def __init__(self, name: str, function: Callable[..., Any], options: Options, binder: Binder) -> None:
+        self._name, self._function, self._options, self._binder = name, function, options, binder
+        self._entries: dict[Key, list[Entry]] = {}
+        """For each signature, the entries for the states that it has met, the latest first."""
+        self._families: dict[Key, Family] = {}
+        self._lock = threading.RLock()
+        self.builds, self._compilations, self._has_warned = 0, 0, False
+
+    def clear(self) -> None:
+        with self._lock:
+            self.drop_traces()
+            self._binder.lessons.shapes.clear()
+            self._binder.lessons.traces, self.builds, self._compilations, self._has_warned = 0, 0, 0, False
+
+    def drop_traces(self) -> None:
+        self._entries.clear()
+        self._families.clear()
+
+    def forget(self, receiver: object) -> None:
+        for table in (self._entries, self._families):
+            for key in [key for key in list(table) if key[1:] and key[1] is receiver]:
+                table.pop(key, None)
+
+    def found(self, key: Key, passed: list[Any], objects: list[Any]) -> Found | Changed | None:
+        """The entry that suits the present state. Or else why the latest does not."""
+        changed = None
+        for entry in self._entries.get(key, ()):
+            try:
+                return entry, entry.values(passed, objects)
+            except Changed as error:
+                changed = changed or error.with_traceback(None)
+        return changed
+
+    def entry(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Found, Call]:
+        """Tracing may show that the call has another key."""
+        if isinstance(found := self.found(call.key, call.values, call.objects), tuple):
+            return found, call
+        refuse_if_forked()
+        with self._lock:
+            if isinstance(found := self.found(call.key, call.values, call.objects), tuple):
+                return found, call
+            if isinstance(shared := self._shared(call), SharedTrace):
+                return self._new_entry(shared, call), call
+            cause = shared or found
+            if isinstance(cause, Changed):
+                self._binder.lessons.varying.add(cause.path)
+            result, call = self._attempted(args, kwargs, self._adopted)
+            self._compilations += 1
+            self._warn_of_retracing(call, cause, result[1])
+            return result[0], call
+
+    def grow(self, entry: Entry, call: Call, rooms: Values) -> None:
+        """Puts an entry with more room before `entry`."""
+        with self._lock:
+            self._new_entry(entry.trace, call, rooms)
+
+    def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
+        def lower(trace: SharedTrace, call: Call, _: object) -> Lowered:
+            device = self._device([*call.values, *trace.traced.state.values(call.objects)])
+            _, symbols = trace.bounds(trace.traced.sizing.guards.examples, device)
+            return Lowered(trace.traced.graph, self._options, device, symbols=symbols)
+
+        return self._attempted(args, kwargs, lower, Family(self._options.dynamic))[0]
+
+    def _family(self, key: Key) -> Family:
+        if key not in self._families:
+            self._families[key] = Family(self._options.dynamic)
+            _keep_latest(self._families)
+        return self._families[key]
+
+    def _shared(self, call: Call) -> SharedTrace | Guard | Changed | None:
+        """A trace with run-time sizes that serves the call. Or else why the latest does not."""
+        (key, lengths), cause = call.lengths(), None
+        for trace in self._family(key).traces_for(lengths):
+            try:
+                values = [*call.values, *trace.traced.state.values(call.objects)]
+            except Changed as error:
+                cause = cause or error.with_traceback(None)
+                continue
+            if not (guard := trace.broken_guard(trace.sizes(values, call.objects))):
+                return trace
+            cause = cause or guard
+        return cause
+
+    def _new_entry(self, trace: SharedTrace, call: Call, rooms: Values | None = None) -> Found:
+        values = [*call.values, *trace.traced.state.values(call.objects)]
+        sizes, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
+        executable, sizes = trace.plan(sizes, device, functools.partial(self._built, trace.traced, device))
+        entry = Entry(self._name, executable, trace, sizes)
+        self._entries[call.key] = [entry, *self._entries.get(call.key, ())][:_MOST_STATES]
+        _keep_latest(self._entries)
+        return entry, values
+
+    def _built(self, traced: Traced, device: Device, symbols: Symbols) -> Executable:
+        executable = built(traced.graph, self._options, device, symbols)
+        self.builds += 1
+        return executable
+
+    def _adopted(self, trace: SharedTrace, call: Call, family: Family) -> tuple[Found, Key | None]:
+        """With the key of the call before."""
+        earlier = next(reversed(self._entries), None)
+        found, (key, lengths) = self._new_entry(trace, call), call.lengths()
+        family.add(trace, lengths)
+        self._families[key] = family
+        return found, earlier
+
+    def _attempted(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        use: Callable[[SharedTrace, Call, Family], Any],
+        own_family: Family | None = None,
+    ) -> tuple[Any, Call]:
+        """Traces, and applies `use`. What fails with run-time sizes is tried with fewer, and last with none."""
+        lessons, failures = self._binder.lessons, 0
+        while True:
+            call, known = Call(self._binder, args, kwargs), len(lessons.live)
+            key, lengths = call.lengths()
+            family = own_family or self._family(key)
+            attempts = family.attempts(call, lengths)
+            varying = attempts[min(failures, len(attempts) - 1)]
+            lessons.takes_sizes = varying is not None
+            try:
+                try:
+                    traced = self._traced(call, varying or set())
+                finally:
+                    if len(lessons.live) > known:
+                        self.drop_traces()  # They took for constant what is not.
+                # The objects are the same as before, but may now be known by their class.
+                call = Call(self._binder, args, kwargs)
+                result = use(SharedTrace(traced, lengths, varying or set()), call, family)
+            except Rebind:
+                continue
+            except Exception as error:
+                if not (varying or (lessons.takes_sizes and lessons.has_varying_axes)):
+                    raise
+                if own_family and any(type(n) is str for x in call.values for n in getattr(x, "shape", ())):
+                    raise
+                family.obstacle = family.obstacle or str(error)
+                failures += 1 + (varying == attempts[min(failures + 1, len(attempts) - 1)])
+                continue
+            family.failures += failures
+            return result, call
+
+    def _traced(self, call: Call, varying: set[Place]) -> Traced:
+        options = self._options.outputs, bool(call.arrays), self._binder.lessons
+        return trace_function(
+            self._name, call.applier(self._function, varying), call.parameters(varying), *options
+        )
+
+    def _device(self, values: Sequence[Any]) -> Device:
+        chosen, arrays = self._options.device, [x for x in values if type(x) is Array]
+        device = arrays[0].device if arrays and chosen is None else choose_device(chosen)
+        if stray := next((array.device for array in arrays if array.device is not device), None):
+            raise DeviceError(
+                f"{self._name} runs on {device}, but got an Array on {stray}. Move it with to_device"
+            )
+        return device
+
+    def _warn_of_retracing(self, call: Call, cause: Guard | Changed | None, earlier: Key | None) -> None:
+        if self._compilations < _TRACES_BEFORE_WARNING or self._has_warned or not earlier:
+            return
+        differs = zip(call.names(), call.leaves, call.key[1:], earlier[1:], strict=False)
+        name, leaf = next(((f"`{n}`", x) for n, x, new, old in differs if new != old), ("the nesting", None))
+        cure, family = (
+            "Keep its shape and dtype the same, by padding if need be",
+            self._family(call.lengths()[0]),
+        )
+        if isinstance(cause, Changed):
+            name, cure = (
+                f"`{cause.name}`",
+                "The trace depends on it. Keep it the same, or use it only in arithmetic",
+            )
+        elif not any(leaf is value for value in call.values):
+            cure = "It is static. If it is a number that decides no shape, pass a float or a NumPy scalar"
+        if isinstance(cause, Guard):
+            cure = f"Python asked about it at {cause.asked_at}, and so the last trace needs {cause}. {cure}"
+        elif family.failures:
+            cure = f"{cure}. It cannot be a run-time size: {family.obstacle}"
+        self._has_warned = True
+        message = f"{self._name} has been compiled {self._compilations} times, because {name} keeps changing. {cure}"
+        warnings.warn_explicit(message, RetracingWarning, *(user_source() or ("<unknown>", 0)))
+
+
+def _keep_latest(table: dict[Key, Any]) -> None:
+    while len(table) > _MOST_SIGNATURES:
+        table.pop(next(iter(table)), None)

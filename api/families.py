@@ -1,0 +1,107 @@
+"""Calls that differ only in lengths and integers, and the traces and plans that they share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from fusecl.arguments import Call, Place
+from fusecl.ir.formula import Formula, Values
+from fusecl.ir.guards import Guard
+from fusecl.passes.sizes.bounds import Bounds, Volumes, with_ranges
+from fusecl.runtime.device import Device, connect
+from fusecl.runtime.executable import Executable
+from fusecl.tracer.boundary import Traced
+
+_MOST_PLANS = 8
+_MOST_TRACES = 16
+_FEW, _LARGE = 8, 2**16
+"""A later axis with so few elements, of an array with so many, is a pixel's or a point's."""
+
+Lengths = Mapping[Place, int]
+Symbols = Mapping[int, Formula]
+
+
+class SharedTrace:
+    """A trace, and its plans. Each plan serves the sizes within its bounds."""
+
+    def __init__(self, traced: Traced, lengths: Lengths, varying: set[Place]) -> None:
+        self.traced, self._guards = traced, traced.sizing.guards
+        self._fixed = {place: n for place, n in lengths.items() if place not in varying}
+        self._volumes = Volumes(traced.graph, self._guards)
+        self.rooms = {k: self._guards.examples[k] for k in traced.graph.demands}
+        """The most that the lengths without a limit have needed."""
+        self._plans: list[tuple[Bounds, Device, Executable]] = []
+
+    def fits(self, lengths: Lengths) -> bool:
+        """An empty array has a trace of its own."""
+        return all(
+            self._fixed[place] == n if place in self._fixed else n or place[1] is None
+            for place, n in lengths.items()
+        )
+
+    def sizes(self, values: Sequence[Any], objects: Sequence[Any]) -> Values:
+        origins = self.traced.sizing.origins.items()
+        return {
+            k: objects[at] if axis is None else values[at].shape[axis] for k, (at, axis) in origins
+        } | self.rooms
+
+    def broken_guard(self, sizes: Values) -> Guard | None:
+        return next((guard for guard in self._guards if not guard.holds(sizes)), None)
+
+    def bounds(self, sizes: Values, device: Device) -> tuple[Bounds, Symbols]:
+        """For a new plan."""
+        bounds = self._volumes.bounds(sizes, connect(device).pool.largest)
+        return bounds, with_ranges(self._guards, bounds.ranges)
+
+    def plan(
+        self, sizes: Values, device: Device, build: Callable[[Symbols], Executable]
+    ) -> tuple[Executable, Values]:
+        """With the sizes, in which each room is as large as the plan allows."""
+        serving = (x for x in self._plans if x[1] is device and self._volumes.serves(x[0], sizes))
+        if not (found := next(serving, None)):
+            bounds, symbols = self.bounds(sizes, device)
+            found = bounds, device, build(symbols)
+            self._plans = [found, *self._plans][:_MOST_PLANS]
+        self.rooms = {k: sizes[k] for k in self.rooms}
+        return found[2], {**sizes, **{k: found[0].ranges.get(k, (0, sizes[k]))[1] for k in self.rooms}}
+
+
+class Family:
+    def __init__(self, dynamic: bool | str) -> None:
+        self._dynamic = dynamic
+        self._first: Lengths | None = None
+        self._varying: set[Place] = set()
+        self._traces: list[SharedTrace] = []
+        """Those with run-time sizes, the latest first."""
+        self.failures = 0
+        """How many of `attempts` have failed where a later one did not."""
+        self.obstacle: str | None = None
+
+    def traces_for(self, lengths: Lengths) -> Iterator[SharedTrace]:
+        return (x for x in self._traces if x.fits(lengths))
+
+    def attempts(self, call: Call, lengths: Lengths) -> list[set[Place] | None]:
+        """What the next trace takes for run-time sizes, and then less, should Python need the numbers.
+
+        None stands for no sizes at all, not even the state's.
+        """
+        if self._first:
+            self._varying |= {place for place, n in lengths.items() if n != self._first[place]}
+        elif self._dynamic is True:
+            self._varying |= {place for place, n in lengths.items() if _is_likely_to_vary(call, place, n)}
+        if not self._dynamic:
+            return [None]
+        empty = {at for (at, axis), n in lengths.items() if axis is not None and not n}
+        varying = {place for place in self._varying if place[0] not in empty}
+        return [varying, {place for place in varying if place[1] is not None}, None][min(self.failures, 2) :]
+
+    def add(self, trace: SharedTrace, lengths: Lengths) -> None:
+        if not trace.traced.is_idle:
+            self._first = self._first or lengths
+        if trace.traced.sizing.origins:
+            self._traces = [trace, *self._traces][:_MOST_TRACES]
+
+
+def _is_likely_to_vary(call: Call, place: Place, n: int) -> bool:
+    """Before it has been seen to. An axis of length 1 is usually there to be broadcast."""
+    position, axis = place
+    return axis is None or n > (_FEW if axis and call.leaves[position].size >= _LARGE else 1)

@@ -1,0 +1,107 @@
+"""Chooses the range of sizes that one plan serves."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from fusecl.ir.formula import Formula, Range, Symbol, Values, product
+from fusecl.ir.graph import Graph, all_nodes
+from fusecl.ir.guards import Guards
+from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.sizes import formula_of, has_sizes
+
+_ROOMY = 16 * 2**20
+"""Bounds are doubled beyond need for as long as no array has more bytes."""
+_ROOMY_IF_UNLIMITED = 2**16
+"""The same where some work follows the bound and not the size, as in a sort."""
+_ROOM_IF_UNLIMITED = 8
+_LOOSE = 2**29
+"""Up to so many bytes, a bound is a power of two. Beyond, it is one of `_STEPS` between two of those."""
+_STEPS = 8
+_EMPTIEST = 32
+"""A plan with large bounds leaves calls that are so many times smaller to another."""
+
+Ranges = Mapping[int, Range]
+
+
+def with_ranges(guards: Guards, ranges: Ranges) -> dict[int, Formula]:
+    """For each symbol of a trace, one that knows its range in a plan."""
+    found: dict[int, Formula] = {}
+    for x in guards.symbols:
+        most = x.most and guards.resolved(x.most).replaced(found)
+        found[x.number] = Symbol(x.number, x.name, *ranges.get(x.number, (x.low, x.high)), most).formula
+    return found
+
+
+@dataclass(frozen=True)
+class Bounds:
+    ranges: Ranges
+    """Of the symbols on which a shape depends."""
+    least_bytes: int
+    """It serves no call whose largest array is smaller."""
+
+
+class Volumes:
+    """The bytes of a graph's arrays, as formulas."""
+
+    def __init__(self, graph: Graph, guards: Guards) -> None:
+        self._guards, nodes = guards, list(all_nodes(graph)) if guards.symbols else []
+        sized = {(*map(formula_of, x.shape), x.dtype.itemsize) for x in nodes if has_sizes(x.shape)}
+        self._volumes = {product(map(Formula.of, factors)) for factors in sized}
+        symbols = [x for factors in sized for n in factors[:-1] for x in Formula.of(n).symbols]
+        for symbol in symbols:
+            symbols += guards.resolved(symbol.most).symbols if symbol.most else []
+        self._numbers = sorted({x.number for x in symbols if not x.most})
+        self._is_unlimited = any(
+            kind_of(x) is Kind.CONTROL or x.op in ("argsort", "sort") or x.dtype.kind == "c" for x in nodes
+        )
+
+    def largest(self, ranges: Ranges) -> int:
+        symbols = with_ranges(self._guards, ranges)
+        return max((x.replaced(symbols).range()[1] for x in self._volumes), default=0)
+
+    def serves(self, bounds: Bounds, values: Values) -> bool:
+        if not all(low <= values[k] <= high for k, (low, high) in bounds.ranges.items()):
+            return False
+        return not bounds.least_bytes or self.largest(self._exactly(values)) >= bounds.least_bytes
+
+    def _exactly(self, values: Values) -> Ranges:
+        return {k: (values[k], values[k]) for k in self._numbers}
+
+    def _rounded(self, values: Values, up: Callable[[int], int]) -> dict[int, Range]:
+        ranges = {}
+        for k in self._numbers:
+            symbol, bound = self._guards.symbols[k], up(max(abs(values[k]), 2))
+            ranges[k] = max(symbol.low, 0 if values[k] >= 0 else -bound), min(symbol.high, bound)
+        return ranges
+
+    def bounds(self, values: Values, largest_buffer: int) -> Bounds:
+        """For a plan that serves `values`."""
+        exact, roomy = self.largest(self._exactly(values)), _ROOMY
+        if self._is_unlimited:
+            roomy = min(roomy, max(_ROOMY_IF_UNLIMITED, exact * _ROOM_IF_UNLIMITED))
+        roomy = min(roomy, largest_buffer // 8)
+        choices = (
+            (self._rounded(values, _power_of_two), min(_LOOSE, largest_buffer // 2)),
+            (self._rounded(values, _next_step), largest_buffer // 2),
+            (self._rounded(values, lambda n: n), largest_buffer),
+        )
+        ranges = next((x for x, room in choices if self.largest(x) <= room), dict(self._exactly(values)))
+        growing = list(ranges)
+        while growing:
+            k = growing.pop(0)
+            low, high = ranges[k]
+            wider = ranges | {k: (low, min(2 * high, self._guards.symbols[k].high))}
+            if high < wider[k][1] <= roomy and self.largest(wider) <= roomy:
+                ranges, growing = wider, [*growing, k]
+        largest = self.largest(ranges)
+        is_small = largest <= (_ROOMY_IF_UNLIMITED if self._is_unlimited else _ROOMY)
+        return Bounds(ranges, 0 if is_small else min(exact, largest // _EMPTIEST))
+
+
+def _power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def _next_step(n: int) -> int:
+    step = max(1, _power_of_two(n) // (2 * _STEPS))
+    return -(-n // step) * step

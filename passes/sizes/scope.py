@@ -1,0 +1,80 @@
+"""What the sizes of a traced graph are in the padded one: a bound, a limit, a scalar and a mask."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from fusecl.ir import build
+from fusecl.ir.formula import Formula, Symbol
+from fusecl.ir.graph import Limits, Node
+from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import formula_of
+
+
+def is_fixed(n: Any) -> bool:
+    return formula_of(n).constant is not None
+
+
+def resized(x: Node, shape: Shape) -> Node:
+    """With more or less padding. Equal sizes may have been given different bounds."""
+    if x.shape == shape:
+        return x
+    x = build.view(x, Region.box([0] * x.ndim, list(map(min, x.shape, shape))))
+    return build.pad(x, [(0, wanted - n) for n, wanted in zip(x.shape, shape, strict=True)], 0)
+
+
+class Scope:
+    """For one graph. Its arguments are traced sizes and shapes."""
+
+    def __init__(self, symbols: Mapping[int, Formula], count: Callable[[Symbol], Node]) -> None:
+        self.symbols = symbols
+        self._ranged = functools.cache(lambda formula: formula.replaced(symbols))
+        self._scalar = functools.cache(lambda formula: build.scalar(formula, count))
+        self._mask = functools.cache(self._new_mask)
+
+    def formula(self, n: Any) -> Formula:
+        return self._ranged(n if isinstance(n, Formula) else formula_of(n))
+
+    def bound(self, n: Any) -> int:
+        formula = self.formula(n)
+        return max(formula.range()[1], 1) if formula.constant is None else formula.constant
+
+    def bounds(self, shape: Iterable[Any]) -> Shape:
+        return tuple(map(self.bound, shape))
+
+    def limit(self, n: Any) -> Formula | None:
+        """None also for a count, which the host cannot pass to a kernel."""
+        return None if is_fixed(n) or self.formula(n).is_counted else self.formula(n)
+
+    def limits(self, shape: Shape) -> Limits:
+        return tuple(map(self.limit, shape))
+
+    def scalar(self, n: Any) -> Node:
+        return self._scalar(self.formula(n))
+
+    def _new_mask(self, length: Node, bound: int, rank: int, axis: int) -> Node:
+        return build.make("less", build.iota((bound,) * rank, axis), length)
+
+    def mask(self, shape: Shape, axes: Iterable[int], bounds: Shape | None = None) -> Node | None:
+        """Which places are no padding of `axes`. None if these have none."""
+        bounds = bounds or self.bounds(shape)
+        masks = [
+            self._mask(self.scalar(shape[k]), bounds[k], len(shape), k)
+            for k in axes
+            if not is_fixed(shape[k])
+        ]
+        return functools.reduce(functools.partial(build.make, "bitwise_and"), masks) if masks else None
+
+    def filled(self, x: Node, shape: Shape, axes: Iterable[int], fill: Any) -> Node:
+        """`x`, which stands for an array of `shape`, with `fill` in the padding of `axes`."""
+        if (mask := self.mask(shape, axes := list(axes), x.shape)) is None:
+            return x
+        limits = tuple(None if k in axes else limit for k, limit in enumerate(self.limits(shape)))
+        return build.make("select", mask, x, build.constant(fill, x.dtype)).with_limits(limits)
+
+    def beside(self, x: Node, own: Shape, shape: Shape) -> Node:
+        """`x`, which stands for an array of shape `own`, ready to broadcast against the bounds of `shape`."""
+        pairs = zip(own, shape[len(shape) - len(own) :], strict=True)
+        return resized(
+            x, tuple(1 if formula_of(n).constant == 1 else self.bound(wanted) for n, wanted in pairs)
+        )

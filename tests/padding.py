@@ -1,0 +1,53 @@
+"""Interprets a graph with run-time sizes as a device would run it, with junk in all that is not needed."""
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.graph import subgraphs
+from fusecl.ir.interpreter import evaluate
+from fusecl.ir.verify import verify
+from fusecl.passes.sizes.find_limits import find_limits
+from fusecl.passes.sizes.pad import pad
+from fusecl.runtime.sizing import Outgrown
+
+JUNK = {"f": np.nan, "c": np.nan, "i": 97, "u": 97, "b": True}
+
+
+def _bound(graph, sizes):
+    def bind(_, node):
+        if node.op == "size":
+            return build.constant(node.attrs["formula"].value(sizes), np.int64)
+        bodies = {role: _bound(body, sizes) for role, body in subgraphs(node).items()}
+        return node.with_attrs(**bodies) if bodies else node
+
+    return graph.rewrite(bind)
+
+
+def _with_junk(value, node, sizes):
+    if not node.limits:
+        return value
+    kept = tuple(slice(limit and max(limit.value(sizes), 0)) for limit in node.limits)
+    result = np.full(node.shape, JUNK[node.dtype.kind], node.dtype)
+    result[kept] = value[kept]
+    return result
+
+
+def interpret_padded(graph, symbols, sizes, arguments):
+    """The outputs, in their true shapes."""
+    graph, edges = pad(graph, symbols)
+    verify(graph)
+    graph = _bound(find_limits(graph), sizes)
+    values = {
+        x: _with_junk(np.asarray(a, x.dtype), x, sizes) for x, a in zip(graph.inputs, arguments, strict=True)
+    }
+    for node in graph.nodes:
+        values[node] = _with_junk(evaluate(node, [values[x] for x in node.inputs]), node, sizes)
+    outputs = {name: np.array(values[node]) for name, node in graph.outputs.items()}
+    if short := {k: int(n) for k, name in graph.demands.items() if (n := outputs[name]) > sizes[k]}:
+        raise Outgrown(short)
+    sizes = {**sizes, **{k: int(outputs[name]) for k, name in edges.counts.items()}}
+    for name, lengths in edges.shapes.items():
+        shape, x = [n.value(sizes) for n in lengths], outputs[name]
+        is_flat = name not in edges.outputs
+        outputs[name] = x.ravel()[: np.prod(shape)].reshape(shape) if is_flat else x[*map(slice, shape)]
+    return outputs

@@ -1,0 +1,93 @@
+"""Where the run-time sizes of a trace come from, and how they reach the device."""
+
+import functools
+from functools import partial
+from typing import Any, NamedTuple
+
+from fusecl.ir import build
+from fusecl.ir.errors import ShapeError
+from fusecl.ir.formula import Symbol
+from fusecl.ir.graph import Node, Source
+from fusecl.ir.guards import Guards
+from fusecl.ir.sizes import Size, formula_of, on_device
+from fusecl.tracer.arrays.array import Form, wrap
+from fusecl.tracer.arrays.bounds import same_value
+from fusecl.tracer.arrays.extents import fail_if
+from fusecl.tracer.trace import Trace, active_trace, operation, user_source
+
+SIZES = "<sizes>"
+"""The key under which a call's outputs hold the values of its symbols."""
+_FIRST_ROOM = 1024
+
+
+class Origin(NamedTuple):
+    """An axis of an input or, with no axis, an integer among the arguments that are no inputs."""
+
+    position: int
+    axis: int | None
+
+
+class Sizing:
+    def __init__(self) -> None:
+        self.guards = Guards(self)
+        self.origins: dict[int, Origin] = {}
+        """By symbol. Counts have none."""
+        self._named: dict[str, Size] = {}
+        self._counts: dict[int, tuple[Node, Trace, Size]] = {}
+        self.demands: dict[int, Node] = {}
+        """By the symbol of each room that may be outgrown, how much is needed."""
+
+    def size(self, name: str, example: int, origin: Origin) -> Size:
+        """Those that `Spec`s give one name are one size."""
+        if not name.isidentifier() or origin.axis is None or name not in self._named:
+            self.origins[len(self.guards.symbols)] = origin
+            self._named[name] = Size(self.guards.add(name, example, origin.axis is not None), self.guards)
+        return self._named[name]
+
+    def counted(self, count: Node, most: Any) -> Size:
+        """The size whose value is the int64 scalar `count`, which lies between 0 and `most`."""
+        trace = active_trace(count)
+        for known, owner, size in self._counts.values():
+            if owner is trace and same_value(known, count):
+                return size
+        number, size = len(self.guards.symbols), Size(self.guards.add_count(formula_of(most)), self.guards)
+        trace.record(build.make("count", count, number=number))
+        self._counts[number] = count, trace, size
+        return size
+
+    def unbounded(self, count: Node, what: str) -> Size:
+        """As `counted`, where nothing limits it. A call that outgrows its room is made again with more."""
+        trace = active_trace(count)
+        if trace.parent:
+            raise trace.needs_value(
+                count,
+                lambda remark: (
+                    f"the length of {what} has no limit{remark}, so it cannot be found inside a loop, a branch "
+                    "or a transformed function"
+                ),
+            )
+        number = len(self.guards.symbols)
+        room = Size(self.guards.add(f"room{len(self.demands)}", _FIRST_ROOM, is_length=True), self.guards)
+        self.demands[number] = trace.record(count)
+        held = build.make("maximum", build.make("minimum", count, build.size(room)), build.size(0))
+        return self.counted(held, room)
+
+    def is_outgrown(self) -> Node:
+        rooms = ((x, build.size(self.guards.symbols[k].formula)) for k, x in self.demands.items())
+        return functools.reduce(partial(build.make, "bitwise_or"), (build.make("greater", *x) for x in rooms))
+
+    def line(self) -> Source | None:
+        return user_source()
+
+    def as_scalar(self, size: Size) -> Any:
+        with operation():
+            return wrap(build.scalar(size.formula, self._count), Form.WEAK)
+
+    def _count(self, symbol: Symbol) -> Node:
+        count, owner, _ = self._counts[symbol.number]
+        return active_trace(count).reach(count, owner)
+
+    def require_equal(self, first: Any, second: Any) -> None:
+        with operation():
+            message = "two lengths that must agree do not, where the data decide one"
+            fail_if(on_device(first) != on_device(second), ShapeError, message)
