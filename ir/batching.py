@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fusecl.ir import build
 from fusecl.ir.axes import merged, moved, split, swapped
+from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.graph import Node
 from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.primitives import PRIMITIVES, Kind
@@ -106,10 +107,18 @@ def _compact(node: Node, size: int, x: Lanes, flags: Lanes) -> Node:
     return _gather(node, size, x, Lanes(build.make("compact", build.iota(node.shape, 0), flags.node), False))
 
 
+def _count(node: Node, size: int, count: Lanes) -> Node:
+    raise UnsupportedError(
+        f"{node.source}: this length depends on the data, and so may differ within a batch. Keep the full "
+        "shape: np.where(mask, x, fill), x[mask] = value, or a reduction like x[mask].sum()"
+    )
+
+
 RULES: dict[str, Callable[..., Node]] = {
     **{op: _elementwise for op, primitive in PRIMITIVES.items() if primitive.kind is Kind.ELEMENTWISE},
     "argsort": lambda node, size, x: build.make("argsort", x.node),
     "compact": _compact,
+    "count": _count,
     "reorder": _reorder,
     "view": lambda node, size, x: build.view(x.node, _region(node, size)),
     "reshape": lambda node, size, x: build.reshape(x.node, (size, *node.shape)),

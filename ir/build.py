@@ -14,7 +14,7 @@ from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.primitives import PRIMITIVES
 from fusecl.ir.primitives.control import result_nodes
 from fusecl.ir.region import Region, Shape
-from fusecl.ir.sizes import are_same, formula_of, is_one
+from fusecl.ir.sizes import are_same, formula_of, is_one, is_size
 
 _ON_SIZES = {
     "+": "add",
@@ -48,6 +48,8 @@ def parameter(name: str, dtype: DTypeLike, shape: Shape, by_value: bool = False)
 
 def constant(value: ArrayLike, dtype: DTypeLike | None = None) -> Node:
     """The node keeps `value` itself, so the caller copies an array that may change."""
+    if is_size(value):
+        return cast(size(value), dtype or np.int64)
     return make("constant", value=np.asarray(value, dtype))
 
 

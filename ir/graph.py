@@ -14,7 +14,7 @@ import numpy as np
 from fusecl.ir.formula import Formula
 from fusecl.ir.layout import BlockingDesc, plain
 from fusecl.ir.region import Region, Shape
-from fusecl.ir.sizes import spelled
+from fusecl.ir.sizes import has_sizes, spelled
 
 DType = np.dtype[Any]
 Limits = tuple[Formula | None, ...]
@@ -191,6 +191,12 @@ def slot_of(node: Node) -> int:
 def is_literal(node: Node) -> bool:
     """Scalar constants are written where they are used, in dumps and in kernels."""
     return node.op == "constant" and not node.shape
+
+
+def is_sized(node: Node) -> bool:
+    """Whether a traced node involves a run-time size."""
+    region, shapes = node.attrs.get("region"), (x.shape for x in (node, *node.inputs))
+    return node.op == "size" or any(map(has_sizes, shapes)) or bool(region and region.has_sizes)
 
 
 def spelled_attributes(node: Node) -> tuple[Any, ...]:

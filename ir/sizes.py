@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.ir.formula import Formula, Values
+from fusecl.ir.formula import Formula, Symbol, Values
 from fusecl.ir.guards import Guards
 
 _HIGHEST_POWER = 4
@@ -43,13 +43,13 @@ def _operators(
             return function(first, second)
         if function in _DIVISIONS and not is_counted(second) and second == 0:
             raise ZeroDivisionError("division by zero")
-        if on_formulas and type(other) not in (float, complex):
-            if (result := on_formulas(formula_of(first), formula_of(second))) is not None:
-                return size_of(result, size.guards)
+        is_integral = type(other) not in (float, complex)
+        if on_formulas and is_integral and (result := on_formulas(formula_of(first), formula_of(second))):
+            return size_of(result, size.guards)
         # A power may outgrow 64 bits, or be complex.
-        if function in (operator.pow, operator.lshift) and not (is_counted(first) or is_counted(second)):
-            if type(second) is not float or first <= 0:
-                return function(*(int(x) if is_size(x) else x for x in (first, second)))
+        is_power = function in (operator.pow, operator.lshift) and not any(map(is_counted, (first, second)))
+        if is_power and (type(second) is not float or first <= 0):
+            return function(*(int(x) if is_size(x) else x for x in (first, second)))
         return function(on_device(first), on_device(second))
 
     return (lambda self, other: apply(self, other, self, other)), (
@@ -295,3 +295,17 @@ def bits_of(n: Any) -> int:
     if is_counted(n):
         return min(n.formula.range()[1].bit_length(), _USUAL_BITS[-2])
     return next(bits for bits in _USUAL_BITS if n < 1 << bits)
+
+
+def typical(n: Any) -> int:
+    """For an estimate of cost: the value in the call that is traced, or for a count its limit. No guard."""
+    if not is_size(n):
+        return n
+
+    def example(symbol: Symbol) -> int:
+        return value(symbol.most) if symbol.most else n.guards.examples[symbol.number]
+
+    def value(formula: Formula) -> int:
+        return formula.value({x.number: example(x) for x in formula.symbols})
+
+    return value(n.formula)

@@ -8,7 +8,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.formula import Formula, Symbol
-from fusecl.ir.graph import Graph, Node, subgraphs, unseen_ancestors
+from fusecl.ir.graph import Graph, Node, is_sized, subgraphs, unseen_ancestors
 from fusecl.ir.plan import Edges, Unpadded
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.primitives.control import passed
@@ -48,12 +48,6 @@ def pad(graph: Graph, symbols: Mapping[int, Formula]) -> tuple[Graph, Edges]:
                 x = build.make("copy", x).with_limits(scope.limits(shape))
         outputs[name] = x
     return padder.finished(outputs), edges
-
-
-def _is_sized(node: Node) -> bool:
-    region = node.attrs.get("region")
-    shapes = (x.shape for x in (node, *node.inputs))
-    return node.op == "size" or any(map(has_sizes, shapes)) or bool(region and region.has_sizes)
 
 
 class _Padder:
@@ -102,9 +96,7 @@ class _Padder:
                 new = build.make("result", *operands, **node.attrs)
             else:
                 new = (
-                    rules.padded(self.scope, node, operands)
-                    if _is_sized(node)
-                    else node.with_inputs(operands)
+                    rules.padded(self.scope, node, operands) if is_sized(node) else node.with_inputs(operands)
                 )
         if new not in self._placed and new is not node:
             new = new.with_limits(self.scope.limits(node.shape))

@@ -20,7 +20,7 @@ TOPICS = {
     "Element by element": ["pointwise"],
     "Reductions and statistics": ["reductions", "moments", "quantiles", "histograms"],
     "Differences and convolution": ["calculus"],
-    "Sorting and searching": ["sorting"],
+    "Sorting and searching": ["sorting", "sets"],
     "Products and linear algebra": ["products", "einsum", "matrices", "solvers"],
     "Fourier transforms": ["fourier"],
 }

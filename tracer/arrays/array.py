@@ -29,11 +29,11 @@ from fusecl.ir.sizes import (
     on_device,
     settled,
     shapes_agree,
-    size_of,
     spelled,
 )
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays import constants, integers, paths, storage, strides
+from fusecl.tracer.arrays.bounds import size_in
 from fusecl.tracer.arrays.compaction import count_of_flags
 from fusecl.tracer.arrays.paths import Path, Reinterpret, Step
 from fusecl.tracer.arrays.storage import Storage
@@ -207,8 +207,8 @@ class TracedArray(ArraySurface):
         )
 
     def __index__(self) -> int:
-        if self._storage.version.op == "size" and not self._path and not is_counted(size := as_size(self)):
-            return int(size)
+        if not self._path and self.dtype == np.int64 and is_size(known := size_in(self._storage.version)):
+            return int(known)
         self._refuse(
             "Sizes, steps and the length of a list are fixed when compiling: make the argument static, or "
             "fill an array of fixed size in a `for` loop or in fusecl.fori_loop"
@@ -422,10 +422,11 @@ def view_of(array: TracedArray, step: Step, writeable: bool = True) -> TracedArr
 
 def as_size(n: Any) -> int:
     """`operator.index`, which leaves a run-time size as it is, also one that has become a traced number."""
-    if is_traced(n) and not n._path and (node := n._storage.version).op == "size":
-        return size_of(node.attrs["formula"], n._storage.trace.root.sizing.guards)
-    if is_traced(n) and not n.shape and (flags := _flags_counted_by(as_node(n))):
-        return count_of_flags(build.reshape(flags, (flags.size,)))
+    if is_traced(n) and not n.shape and n.dtype.kind == "i":
+        if is_size(known := size_in(node := as_node(n))):
+            return known
+        if flags := _flags_counted_by(node):
+            return count_of_flags(build.reshape(flags, (flags.size,)))
     return settled(n) if is_size(n) else operator.index(n)
 
 

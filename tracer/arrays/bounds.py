@@ -1,12 +1,23 @@
 """What the graph alone tells about run-time indices and masks."""
 
+import operator
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from fusecl.ir import build, ranges
 from fusecl.ir.errors import IndexingError
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import Node, is_literal, spelled_attributes
-from fusecl.ir.sizes import is_size, spelled
+from fusecl.ir.sizes import is_size, size_of, spelled
 from fusecl.tracer.trace import active_trace
+
+_DEEPEST_FORMULA = 6
+_ON_FORMULAS: dict[str, Callable[[Formula, Formula], Formula]] = {
+    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
+    **{"floor_divide": operator.floordiv, "minimum": Formula.minimum, "maximum": Formula.maximum},
+}
 
 
 def value_range(node: Node) -> tuple[int, int]:
@@ -18,6 +29,24 @@ def value_range(node: Node) -> tuple[int, int]:
         low = max(low, ranges.affine_range(form - positive, trace.ranges)[0])
         high = min(high, ranges.affine_range(form + positive, trace.ranges)[1])
     return low, max(low, high)
+
+
+def size_in(node: Node) -> Any:
+    """The number or the run-time size that a scalar is, if it depends on nothing else. Else None."""
+    formula = _formula_in(node, _DEEPEST_FORMULA)
+    return formula and size_of(formula, active_trace(node).root.sizing.guards)
+
+
+def _formula_in(node: Node, depth: int) -> Formula | None:
+    if node.shape or node.dtype != np.int64 or not depth:
+        return None
+    if node.op in ("size", "constant"):
+        return node.attrs.get("formula") or Formula.of(int(node.attrs["value"]))
+    if node.op not in _ON_FORMULAS:
+        return None
+    first, second = (_formula_in(x, depth - 1) for x in node.inputs)
+    is_safe = node.op != "floor_divide" or (second and second.constant)
+    return _ON_FORMULAS[node.op](first, second) if first and second and is_safe else None
 
 
 def checked_index(index: Node, extent: int, axis: int, in_range: bool = False) -> Node:

@@ -1,6 +1,5 @@
 """Loops and branches that are not unrolled, with JAX's signatures. Outside a trace they run on NumPy."""
 
-import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +10,9 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import Node
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import agree
 from fusecl.tracer import trees
-from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap, wrap_result
+from fusecl.tracer.arrays.array import Form, as_node, as_size, is_traced, wrap, wrap_result
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.paths import Path, Shift
 from fusecl.tracer.arrays.storage import read, write
@@ -96,7 +96,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
 
 def _bound(value: Any) -> Any:
     if not is_traced(value):
-        return operator.index(value)
+        return as_size(value)
     if value.shape or value.dtype.kind not in "iu":
         raise DTypeError(f"the bounds of fori_loop must be integers, not {value!r}. Convert with astype(int)")
     return wrap(as_node(value, np.int64), Form.WEAK)
@@ -125,9 +125,9 @@ def fori_loop(
 
 
 def _scan_length(xs: Values, length: int | None) -> int:
-    lengths = {slot.shape[0] if slot.shape else -1 for slot in xs.slots}
-    lengths |= set() if length is None else {operator.index(length)}
-    if len(lengths) != 1 or min(lengths) < 0:
+    lengths = [slot.shape[0] if slot.shape else -1 for slot in xs.slots]
+    lengths += [] if length is None else [as_size(length)]
+    if not lengths or not all(agree(n, lengths[0]) for n in lengths) or lengths[0] < 0:
         raise ArgumentError(
             f"scan needs one length, from the first axis of every array in xs or from `length`, but xs has "
             f"shapes {[slot.shape for slot in xs.slots]} and length is {length}"
@@ -155,9 +155,9 @@ def scan(
     with operation():
         rows = Values.of(xs)
         count = _scan_length(rows, length)
-    outer, order = current_trace(), range(count)[:: -1 if reverse else 1]
+    outer, order = current_trace(), (count - 1, -1, -1) if reverse else (0, count, 1)
     if outer is None:
-        return eager.scan(checked, init, rows, order)
+        return eager.scan(checked, init, rows, range(*order))
     traced: list[tuple[Node, Values]] = []
 
     def row(of: Node, position: Node) -> Path:
@@ -180,8 +180,8 @@ def scan(
         init,
         step,
         _parameter_name(f, 0),
-        [build.constant(n, np.int64) for n in (order.start, order.stop)],
-        order.step,
+        [build.constant(n, np.int64) for n in order[:2]],
+        order[2],
     )
     position, ys = traced[-1]
     with body.trace.activated(), operation():

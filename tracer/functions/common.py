@@ -34,6 +34,11 @@ def stand_in(x: Node | TracedArray) -> Any:
     return np.broadcast_to(np.ones((), x.dtype), x.shape)
 
 
+def of_rank(x: TracedArray) -> Any:
+    """As `stand_in`, for questions that are not about lengths."""
+    return np.ones((1,) * x.ndim, x.dtype)
+
+
 integer = as_size
 one_axis = normalize_axis_index
 

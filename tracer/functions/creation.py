@@ -21,33 +21,26 @@ from fusecl.tracer.functions.common import (
     inexact,
     integer,
     integers,
+    of_rank,
     positions,
     require_all,
     stand_in,
 )
 
 
-def _register_question(function: Any) -> None:
+def _register_question(function: Any, like: Any) -> None:
     @implements(function)
     def question(*args: Any, **kwargs: Any) -> Any:
         def typed(value: Any) -> Any:
-            is_about_shape = function.__name__.endswith("_from")
-            return (
-                value
-                if not is_traced(value)
-                else stand_in(value)
-                if is_about_shape
-                else np.ones((1,) * value.ndim, value.dtype)
-            )
+            return like(value) if is_traced(value) else value
 
         return function(*map(typed, args), **{key: typed(x) for key, x in kwargs.items()})
 
 
-for _function in (
-    *(np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
-    *(np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
-):
-    _register_question(_function)
+for _function in (np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type):
+    _register_question(_function, of_rank)
+for _function in (np.tril_indices_from, np.triu_indices_from, np.diag_indices_from):
+    _register_question(_function, stand_in)
 implements(np.result_type)(result_type)
 implements(np.shape)(lambda a: _typed(a).shape)
 implements(np.ndim)(lambda a: _typed(a).ndim)

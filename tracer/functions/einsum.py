@@ -10,6 +10,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, ShapeError
 from fusecl.ir.graph import Node
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import typical
 from fusecl.tracer.arrays.array import as_node, view_of, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.dispatch import implements
@@ -104,7 +105,10 @@ def _order(terms: list[Term], output: list[str], sizes: dict[str, int]) -> list[
     numbers = {label: k for k, label in enumerate(sizes)}
     arguments: list[Any] = []
     for term in terms:
-        arguments += [np.broadcast_to(0, term.node.shape), [numbers[label] for label in term.labels]]
+        arguments += [
+            np.broadcast_to(0, [*map(typical, term.node.shape)]),
+            [numbers[label] for label in term.labels],
+        ]
     search = ("optimal" if len(terms) <= 5 else "greedy", 2**62)
     kept = [numbers[label] for label in output if sizes[label] != 1]
     return np.einsum_path(*arguments, kept, optimize=search)[0][1:]

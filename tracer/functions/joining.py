@@ -9,7 +9,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import Node
-from fusecl.ir.sizes import greatest, is_counted, is_size
+from fusecl.ir.sizes import greatest, is_counted, is_size, shapes_agree
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, is_weak, result_type, wrap
 from fusecl.tracer.arrays.compaction import compacted
 from fusecl.tracer.arrays.constants import checked_dtype
@@ -59,7 +59,10 @@ def concatenate(
     if not pieces[0].ndim:
         raise ShapeError("zero-dimensional arrays cannot be concatenated. Use np.stack")
     axis = one_axis(axis, pieces[0].ndim)
-    if len({(x.ndim, replaced(x.shape, axis, 0)) for x in pieces}) > 1:
+    if not all(
+        x.ndim == pieces[0].ndim and shapes_agree(*(replaced(y.shape, axis, 0) for y in (x, pieces[0])))
+        for x in pieces
+    ):
         shapes = " ".join(str(shape) for shape in dict.fromkeys(x.shape for x in pieces))
         raise ShapeError(f"cannot concatenate shapes {shapes}: all but axis {axis} must match exactly")
     return deliver(build.concatenate(pieces, axis), out)
@@ -70,7 +73,8 @@ def stack(
     arrays: Sequence[Array], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Array:
     pieces = [array_of(a) for a in arrays]
-    if len(shapes := dict.fromkeys(a.shape for a in pieces)) > 1:
+    if not all(shapes_agree(a.shape, pieces[0].shape) for a in pieces):
+        shapes = dict.fromkeys(a.shape for a in pieces)
         raise ShapeError(f"all input arrays must have the same shape, not {' '.join(map(str, shapes))}")
     return concatenate([np.expand_dims(a, axis) for a in pieces], axis, out, dtype=dtype, casting=casting)
 

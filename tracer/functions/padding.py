@@ -102,7 +102,7 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
     takes_values = mode in ("constant", "linear_ramp")
     option: Any = next(iter(kwargs.values()), 0 if takes_values else None)
     if mode == "constant" and not np.ndim(option):
-        shape = tuple(map(int, widths.sum(axis=1) + result.shape))
+        shape = tuple(n + more for n, more in zip(result.shape, widths.sum(axis=1).tolist(), strict=True))
         background = build.broadcast(as_node(fresh(option), result.dtype), shape)
         return wrap(
             build.update(background, as_node(result), Region.box(widths[:, 0].tolist(), result.shape))

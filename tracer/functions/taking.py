@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import DTypeError, IndexingError, ShapeError
+from fusecl.ir.sizes import greatest, is_size
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, result_type, view_of, wrap
 from fusecl.tracer.arrays.indexing import gather_from, scatter_into
 from fusecl.tracer.dispatch import implements
@@ -34,10 +35,14 @@ def _indices(indices: Array, length: int, mode: str) -> Array:
         raise DTypeError(f"indices must be integers, not {node.dtype}. Use .astype(int)")
     if node.size and not length:
         raise IndexingError("cannot index an empty axis")
-    index = node.attrs["value"].astype(np.int64) if node.op == "constant" else fresh(indices, np.int64)
+    index = (
+        node.attrs["value"].astype(np.int64)
+        if node.op == "constant" and not is_size(length)
+        else fresh(indices, np.int64)
+    )
     if mode == "raise":
         return index
-    return index % max(length, 1) if mode == "wrap" else np.clip(index, 0, length - 1)
+    return index % greatest(length, 1) if mode == "wrap" else np.clip(index, 0, length - 1)
 
 
 @implements(np.take)

@@ -1,7 +1,6 @@
 """`reduce`, `accumulate`, `reduceat`, `outer` and `at`."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from fusecl.tracer.functions.common import (
     mask_of,
     one_axis,
     positions,
+    require_elements,
     sliced,
     stretched,
     target_of,
@@ -126,8 +126,10 @@ def reduce(
     if ufunc.identity is None and not given(initial):
         if mask is not None:
             raise ArgumentError(f"np.{name} has no identity, so a reduction with where= needs initial=")
-        if not math.prod(x.shape[axis] for axis in axes):
-            raise ArgumentError(f"zero-size array to reduction operation {name} which has no identity")
+        require_elements(
+            tuple(x.shape[k] for k in axes),
+            f"zero-size array to reduction operation {name} which has no identity",
+        )
     if len(axes) > 1 and ufunc.identity is None and name not in (*_NAN_IGNORING, *_NAN_IGNORING.values()):
         raise ArgumentError(f"reduction operation {name!r} is not reorderable, so it takes one axis at most")
     wide = working(x.dtype) if name in ("add", "multiply", *_LOGARITHMIC) else x.dtype

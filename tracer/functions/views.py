@@ -8,6 +8,7 @@ import numpy as np
 from fusecl.ir.errors import ArgumentError, ShapeError, UnsupportedError
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import are_same, greatest, has_sizes, is_counted, least, shapes_agree
 from fusecl.tracer.arrays import strides
 from fusecl.tracer.arrays.array import axis_order, reshaped, view_of
 from fusecl.tracer.arrays.methods import order_for
@@ -20,6 +21,7 @@ from fusecl.tracer.functions.common import (
     fresh,
     integer,
     integers,
+    of_rank,
     one_axis,
     replaced,
     sliced,
@@ -107,9 +109,11 @@ def expand_dims(a: Array, axis: Any) -> Array:
 
 @implements(np.squeeze)
 def squeeze(a: Array, axis: Any = None) -> Array:
-    np.squeeze(stand_in(a), axis)
     dropped = axis_tuple(axis if a.ndim else None, a.ndim)
-    return with_axes(array_of(a), [k for k, n in enumerate(a.shape) if n != 1 or k not in dropped])
+    # The rank cannot depend on the data, so asking a count for its value raises.
+    is_kept = [k not in dropped or (int(n) if is_counted(n) else n) != 1 for k, n in enumerate(a.shape)]
+    np.squeeze(np.broadcast_to(0, [2 if kept else 1 for kept in is_kept]), axis)
+    return with_axes(array_of(a), [k for k in range(a.ndim) if is_kept[k]])
 
 
 def _register_at_least(function: Any, axes_by_rank: list[tuple[int | None, ...]]) -> None:
@@ -129,15 +133,21 @@ _register_at_least(np.atleast_3d, [(None, None, None), (None, 0, None), (0, 1, N
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
-    shape = np.broadcast_to(stand_in(array), integers(shape)).shape
-    return view_of(array_of(array), Region.broadcast(array.shape, shape), writeable=False)
+    array, shape = array_of(array), integers(shape)
+    if not has_sizes((*array.shape, *shape)):
+        np.broadcast_to(stand_in(array), shape)
+    elif any(not is_counted(n) and n < 0 for n in shape) or not shapes_agree(
+        broadcast_shape([array.shape, shape]), shape
+    ):
+        raise ShapeError(f"an array of shape {array.shape} cannot be broadcast to shape {shape}")
+    return view_of(array, Region.broadcast(array.shape, shape), writeable=False)
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Array, ...]:
     operands = list(map(array_of, args))
     shape = broadcast_shape(a.shape for a in operands)
-    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in operands)
+    return tuple(a if are_same(a.shape, shape) else broadcast_to(a, shape) for a in operands)
 
 
 @implements(np.flip)
@@ -160,7 +170,7 @@ def fliplr(m: Array) -> Array:
 
 @implements(np.rot90)
 def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
-    np.rot90(stand_in(m), 0, axes)
+    np.rot90(of_rank(m), 0, axes)
     for _ in range(integer(k) % 4):
         m = swapaxes(flip(m, axes[1]), *axes)
     return m
@@ -171,14 +181,14 @@ def _diagonal_region(shape: tuple[int, ...], offset: int, first: int, second: in
     others = [k for k in range(len(shape)) if k not in (first, second)]
     rest = Region.of_axes(len(shape), [shape[k] for k in others], others)
     start = replaced(replaced(rest.start, first, max(-offset, 0)), second, max(offset, 0))
-    length = max(min(shape[k] - start[k] for k in (first, second)), 0)
+    length = greatest(least(*(shape[k] - start[k] for k in (first, second))), 0)
     step = tuple(int(k not in others) for k in range(len(shape)))
     return Region((*rest.shape, length), start if length else rest.start, (*rest.steps, step))
 
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    np.diagonal(stand_in(a), offset, axis1, axis2)
+    np.diagonal(of_rank(a), offset, axis1, axis2)
     return view_of(
         a, _diagonal_region(a.shape, integer(offset), axis1 % a.ndim, axis2 % a.ndim), writeable=False
     )
@@ -193,8 +203,17 @@ def last_diagonal(x: Array, /, *, offset: int = 0) -> Array:
 def sliding_window_view(
     x: Array, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
-    shape = np.lib.stride_tricks.sliding_window_view(stand_in(x), window_shape, axis).shape
-    axes = range(x.ndim) if axis is None else [k % x.ndim for k in integers(axis)]
+    axes = range(x.ndim) if axis is None else [one_axis(k, x.ndim) for k in integers(axis)]
+    shape, windows = list(x.shape), integers(window_shape)
+    if len(windows) != len(axes):
+        raise ArgumentError(
+            f"window_shape has {len(windows)} entries, but there are {len(axes)} axes to slide along"
+        )
+    for k, window in zip(axes, windows, strict=True):
+        if not 0 <= window <= shape[k]:
+            raise ShapeError("window shape cannot be negative, or larger than input array shape")
+        shape[k] -= window - 1
+    shape += windows
     return view_of(array_of(x), Region.of_axes(x.ndim, shape, [*range(x.ndim), *axes]), writeable)
 
 
@@ -208,7 +227,7 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
         if (sections := int(indices_or_sections)) <= 0:
             raise ArgumentError("number sections must be larger than 0")
         each, extra = divmod(ary.shape[axis], sections)
-        cuts = [k * each + min(k, extra) for k in range(sections + 1)]
+        cuts = [k * each + least(k, extra) for k in range(sections + 1)]
     return [sliced(ary, axis, start, stop) for start, stop in itertools.pairwise(cuts)]
 
 

@@ -40,12 +40,13 @@ def _conv(
 ) -> Tensor:
     x, groups = tensor(x, "x", "iufc"), integer(groups, "groups", 1)
     images, w, dtype = _operands(x, w, rank)
-    if images.shape[1] != w.shape[1] * groups or w.shape[0] % groups:
+    w_shape = tuple(map(int, w.shape))  # The filters decide the kernel's loops.
+    if images.shape[1] != w_shape[1] * groups or w.shape[0] % groups:
         raise ShapeError(
             f"x of shape {x.shape} and w of shape {w.shape} do not fit with groups={groups}: "
             "w is (out_channels, in_channels / groups, *kernel), and groups divides out_channels"
         )
-    window = make_window(images.shape[2:], w.shape[2:], stride, padding, dilation)
+    window = make_window(images.shape[2:], w_shape[2:], stride, padding, dilation)
     window.positions(images.shape[2:])  # Raises if the window does not fit.
     if is_traced(images) or is_traced(w):
         sums: Tensor = wrap(build.make("conv", as_node(images), as_node(w), window=window, groups=groups))
@@ -79,15 +80,15 @@ def _phases(length: int, size: int, stride: int, dilation: int, start: int, exte
 
 
 def _spatial_slices(shape: Shape, ranges: tuple[range, ...]) -> Region:
-    every = (range(shape[0]), range(shape[1]), *ranges)
-    return Region.box([r.start for r in every], [len(r) for r in every], [r.step for r in every])
+    starts, steps = [r.start for r in ranges], [r.step for r in ranges]
+    return Region.box([0, 0, *starts], [*shape[:2], *map(len, ranges)], [1, 1, *steps])
 
 
 def _conv_by_phases(
     x: Node, w: Node, groups: int, stride: Shape, dilation: Shape, start: Shape, extents: Shape
 ) -> Node:
     """One dense convolution for each phase of the output, so that no inserted zero is multiplied."""
-    size, inward, outward = w.shape[2:], w.shape[0] // groups, w.shape[1]
+    size, inward, outward = tuple(map(int, w.shape[2:])), int(w.shape[0]) // groups, int(w.shape[1])
     swapped = build.transpose(
         build.reshape(w, (groups, inward, outward, *size)), (0, 2, 1, *range(3, w.ndim + 1))
     )
@@ -99,7 +100,7 @@ def _conv_by_phases(
         images = build.view(x, _spatial_slices(x.shape, inputs))
         used = build.view(filters, _spatial_slices(filters.shape, taps))
         sums = build.make(
-            "conv", images, used, window=Window(used.shape[2:], dense, gaps, padding), groups=groups
+            "conv", images, used, window=Window(tuple(map(len, taps)), dense, gaps, padding), groups=groups
         )
         pieces.append((sums, _spatial_slices(shape, outputs)))
     dtype = x.dtype if x.dtype.itemsize > 1 else "int32"

@@ -16,6 +16,7 @@ from fusecl.tracer.nn.operands import (
     add_bias,
     as_float,
     cast,
+    counting,
     factors,
     float_dtype,
     one_operation,
@@ -79,7 +80,7 @@ def scaled_dot_product_attention(
     scores = cast(scores * (1 / math.sqrt(key.shape[-1] or 1) if scale is None else scale), scores.dtype)
     if is_causal:
         rows, columns = scores.shape[-2:]
-        scores = np.where(np.arange(rows)[:, None] >= np.arange(columns), scores, -np.inf)
+        scores = np.where(counting(rows)[:, None] >= counting(columns), scores, -np.inf)
     if attn_mask is None:
         weights = softmax(scores)
     else:

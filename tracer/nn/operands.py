@@ -7,10 +7,12 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, AxisError, DTypeError, ShapeError
 from fusecl.ir.graph import DType
 from fusecl.ir.primitives.contraction import is_byte
-from fusecl.tracer.arrays.array import as_traced, is_traced
+from fusecl.ir.sizes import is_size
+from fusecl.tracer.arrays.array import as_traced, is_traced, wrap
 from fusecl.tracer.arrays.padded import whole
 from fusecl.tracer.trace import operation
 
@@ -41,6 +43,11 @@ def tensor(value: Any, name: str, kinds: str = "iuf") -> Tensor:
         allowed = " or ".join(word for kind, word in words.items() if kind in kinds)
         raise DTypeError(f"{name} has dtype {array.dtype}, but must be {allowed}. Convert it with astype")
     return array
+
+
+def counting(n: int) -> Tensor:
+    """`np.arange(n)`, also for a run-time size."""
+    return wrap(build.iota((n,), 0)) if is_size(n) else np.arange(n)
 
 
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:

@@ -13,9 +13,18 @@ from fusecl.ir.graph import Node
 from fusecl.ir.primitives.contraction import is_byte
 from fusecl.ir.region import Shape
 from fusecl.ir.window import Window
-from fusecl.tracer.arrays.array import as_node, is_traced, wrap
+from fusecl.tracer.arrays.array import as_node, as_traced, holds_traced, is_traced, wrap
 from fusecl.tracer.nn import reference
-from fusecl.tracer.nn.operands import Tensor, cast, integer, one_operation, require_channels, tensor, widened
+from fusecl.tracer.nn.operands import (
+    Tensor,
+    cast,
+    counting,
+    integer,
+    one_operation,
+    require_channels,
+    tensor,
+    widened,
+)
 from fusecl.tracer.nn.windows import Padding, PerAxis, batched, batched_like, make_window, per_axis, spans
 
 
@@ -99,7 +108,8 @@ def _summable(x: Tensor, count: int) -> Tensor:
 
 def _quotient(sums: Tensor, counts: Any) -> Tensor:
     """Integers round to the nearest, and ties to even."""
-    counts = np.asarray(counts, np.finfo(sums.dtype).dtype if sums.dtype.kind in "fc" else sums.dtype)
+    dtype = np.finfo(sums.dtype).dtype if sums.dtype.kind in "fc" else sums.dtype
+    counts = as_traced(counts, dtype) if holds_traced(counts) else np.asarray(counts, dtype)
     if sums.dtype.kind in "fc":
         return sums / counts
     floor = sums // counts
@@ -110,11 +120,11 @@ def _counts(window: Window, spatial: Shape, positions: Shape, with_padding: bool
     """How many taps count at each position, and at least one. Axes along which that is constant broadcast."""
     along = []
     for axis, (before, after) in enumerate(window.padding):
-        starts = np.arange(positions[axis])[:, None] * window.stride[axis] - before
+        starts = counting(positions[axis])[:, None] * window.stride[axis] - before
         taps = starts + np.arange(window.size[axis]) * window.dilation[axis]
         inside = taps < spatial[axis] + after if with_padding else (taps >= 0) & (taps < spatial[axis])
         counts = np.maximum(inside.sum(axis=1), 1)
-        along.append(counts if np.ptp(counts) else counts[:1])
+        along.append(counts if is_traced(counts) or np.ptp(counts) else counts[:1])
     return functools.reduce(np.multiply.outer, along)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import Error, TracedValueError
 from fusecl.ir.graph import Node
-from fusecl.ir.sizes import Size, formula_of, is_size
+from fusecl.ir.sizes import Size, formula_of, is_size, spelled
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import PYTHON_NUMBERS, Form, TracedArray, as_node, axis_order, is_traced, wrap
 from fusecl.tracer.arrays.bounds import value_range
@@ -175,7 +175,8 @@ class _Merge:
         )
 
     def outline(self) -> Hashable:
-        return bool(self.conflict) or (self.is_void, self.is_partial, self.first.structure, *self.slots)
+        slots = (x and (x.dtype, spelled(x.shape), x.form) for x in self.slots)
+        return bool(self.conflict) or (self.is_void, self.is_partial, self.first.structure, *slots)
 
     def hint(self) -> list[Sample]:
         """What stands for the samples when the loop is traced again with other objects."""

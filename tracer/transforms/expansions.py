@@ -57,7 +57,9 @@ def _scatter_in_turn(base: Node, value: Node, *indices: Node, combine: str, uniq
     counter, carried, *rest = map(placeholder, (build.constant(0, np.int64), base, *columns))
     step = merge(carried, *(build.make("gather", x, counter) for x in rest))
     body = cut("body", [counter, carried, *rest], [step])
-    return build.results(build.counted_loop(range(value.size), (base, *columns), body))[0]
+    return build.results(
+        build.make("for", build.size(0), build.size(value.size), base, *columns, body=body, step=1)
+    )[0]
 
 
 EXPANSIONS: dict[str, Callable[..., Node]] = {

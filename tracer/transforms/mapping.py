@@ -1,6 +1,5 @@
 """`vmap` while a function is being traced."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 from fusecl.ir.axes import moved
 from fusecl.ir.batching import Lanes
 from fusecl.ir.errors import ArgumentError, AxisError, ShapeError, UnsupportedError
+from fusecl.ir.sizes import agree
 from fusecl.tracer import trees
-from fusecl.tracer.arrays.array import Form, as_node, axis_order, is_traced, wrap
+from fusecl.tracer.arrays.array import Form, as_node, as_size, axis_order, is_traced, wrap
 from fusecl.tracer.arrays.padded import whole
 from fusecl.tracer.control_flow.carry import Slot
 from fusecl.tracer.trace import operation
@@ -46,12 +46,12 @@ def _name(path: tuple[Any, ...]) -> str:
 
 
 def _batch_size(sizes: dict[str, int], axis_size: int | None) -> int:
-    sizes = sizes if axis_size is None else {**sizes, "axis_size": operator.index(axis_size)}
+    sizes = sizes if axis_size is None else {**sizes, "axis_size": as_size(axis_size)}
     if not sizes:
         raise ArgumentError(
             "vmap has nothing to map over. Give an argument an axis in in_axes, or pass axis_size"
         )
-    if len(set(sizes.values())) > 1:
+    if not all(agree(n, next(iter(sizes.values()))) for n in sizes.values()):
         listed = ", ".join(f"{size} for {name}" for name, size in sizes.items())
         raise ShapeError(
             f"vmap needs one batch size, but the mapped axes have sizes {listed}. Use None in in_axes for an "

@@ -35,7 +35,7 @@ def each_member(node: Node, size: int, operands: Sequence[Lanes], wanted: Sequen
         results = build.results(applied(node, [_own(x, member) for x in inner]))
         written = [with_row(stack, member, results[k]) for k, stack in zip(wanted, stacks, strict=True)]
     body = body_of("body", [member, *stacks, *captured.values()], written)
-    loop = build.counted_loop(range(size), (*blanks.values(), *captured), body)
+    loop = build.make("for", build.size(0), build.size(size), *blanks.values(), *captured, body=body, step=1)
     return dict(zip(wanted, build.results(loop.with_attrs(over_members=True)), strict=True))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fusecl.ir.graph import Node, unseen_ancestors
 from fusecl.ir.primitives import Placement, placement_of
+from fusecl.ir.sizes import typical
 from fusecl.ir.surgery import dependents
 from fusecl.ir.work import work
 from fusecl.tracer.transforms.control_tangents import Pushed
@@ -24,7 +25,7 @@ class Tape(NamedTuple):
 
 
 def _is_read(node: Node) -> bool:
-    return node.op in ("gather", "view") and node.size < node.inputs[0].size
+    return node.op in ("gather", "view") and typical(node.size) < typical(node.inputs[0].size)
 
 
 _CUTS: tuple[Callable[[Node], bool], ...] = (
@@ -72,7 +73,7 @@ def smallest_tape(
     def cost(tape: Tape) -> int:
         products = sum(work(x) for x in tape.repeated if placement_of(x) is Placement.TEMPLATE)
         each = sum(x.nbytes for x in tape.saved) + products // _OPERATIONS_OF_A_BYTE
-        return count * each + sum(x.nbytes for x in tape.inputs if x in varying)
+        return typical(count * each + sum(x.nbytes for x in tape.inputs if x in varying))
 
     choices = [carried, carried | outer] if outer else [carried]
     return min((_cut(slopes, lost, is_saved) for lost in choices for is_saved in _CUTS), key=cost)

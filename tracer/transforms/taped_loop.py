@@ -7,8 +7,9 @@ from fusecl.ir.graph import Node, is_literal, unseen_ancestors
 from fusecl.ir.in_place import body_of
 from fusecl.ir.primitives.control import Loop, fixed_steps, passed
 from fusecl.ir.ranges import Affine, Facts, affine_form
+from fusecl.ir.sizes import is_size, size_of, typical
 from fusecl.ir.surgery import inline, placeholder
-from fusecl.tracer.arrays.bounds import value_range
+from fusecl.tracer.arrays.bounds import size_in, value_range
 from fusecl.tracer.arrays.paths import integer, node_of
 from fusecl.tracer.transforms.algebra import blank_stack, or_zeros, row_of, step_count, total, with_row
 from fusecl.tracer.transforms.control_tangents import (
@@ -48,8 +49,14 @@ class TapedLoop:
         (lower, upper), self.direction = self.loop.bounds, node.attrs["step"]
         self.counter = step.inputs[0]
         carries, invariants = step.inputs[1 : 1 + self.end], step.inputs[1 + self.end :]
-        self.most = max(1, value_range(step_count(lower, upper, self.direction))[1])
-        self.tape = smallest_tape(step, self.most, [self.counter], carries, varying(invariants))
+        count = step_count(lower, upper, self.direction)
+        self.is_exact = is_size(steps := size_in(count)) or fixed_steps(node) is not None
+        self.most = (
+            size_of(steps.formula.maximum(1), steps.guards)
+            if is_size(steps)
+            else max(1, value_range(count)[1])
+        )
+        self.tape = smallest_tape(step, typical(self.most), [self.counter], carries, varying(invariants))
         self.captured = dict(zip(invariants, self.loop.captured, strict=True))
         first = lower if is_literal(lower) else placeholder(lower)
         self.turn = node_of((Affine.of(self.counter) - Affine.of(first)) * self.direction)
@@ -57,8 +64,7 @@ class TapedLoop:
 
     @property
     def fits(self) -> bool:
-        nbytes = self.most * sum(x.nbytes for x in self.tape.saved)
-        return fixed_steps(self.node) is not None or nbytes <= _LARGEST_TAPE
+        return self.is_exact or self.most * sum(typical(x.nbytes) for x in self.tape.saved) <= _LARGEST_TAPE
 
     def forward(self) -> list[Node]:
         """The loop's results, and then the stacks."""

@@ -4,6 +4,7 @@ from fusecl.ir import build
 from fusecl.ir.axes import merged, moved, split, swapped
 from fusecl.ir.graph import Node
 from fusecl.ir.region import Shape
+from fusecl.ir.sizes import is_size, typical
 from fusecl.ir.window import Window
 from fusecl.tracer.nn.convolution import _conv_by_phases
 from fusecl.tracer.transforms.algebra import sum_to
@@ -35,7 +36,12 @@ def matmul(node: Node, ct: Node, position: int) -> Node:
 def _filter_gradient(x: Node, w: Node, ct: Node, window: Window, groups: int) -> Node:
     """Patches times cotangents. As a convolution it would have a huge filter and next to no outputs."""
     batch, rank = x.shape[0], len(window.size)
-    parts = max(n for n in range(1, batch + 1) if batch % n == 0 and (n == 1 or n * w.size <= _PARTIAL_SUMS))
+    divisors = [1] if is_size(batch) else [n for n in range(1, batch + 1) if batch % n == 0]
+    parts = (
+        batch
+        if is_size(batch) and typical(batch * w.size) <= _PARTIAL_SUMS
+        else max(n for n in divisors if n == 1 or n * w.size <= _PARTIAL_SUMS)
+    )
 
     def by_part_and_group(array: Node) -> Node:
         """`(part, group, channel, example, *spatial)`."""

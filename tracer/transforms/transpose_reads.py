@@ -11,6 +11,7 @@ from fusecl.ir.axes import merged
 from fusecl.ir.graph import Node, is_literal
 from fusecl.ir.ranges import Facts, affine_form
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import are_same, is_many, is_size, settled, typical
 from fusecl.tracer.transforms.algebra import total
 
 _MOST_OVERLAPS = 64
@@ -40,11 +41,12 @@ def _folded(x: Node, region: Region, outer: int, inner: int) -> tuple[Node, Regi
     length = sum((n - 1) * stride for n, stride in zip(extents, strides, strict=True)) // unit + 1
     shape, step = (*x.shape[:at], length, *x.shape[at + 2 :]), tuple(unit * bool(s) for s in region.steps[at])
     region = Region(shape, region.start, (*region.steps[:at], step, *region.steps[at + 2 :]))
-    if strides[0] == strides[1] * extents[1]:
+    if are_same(strides[:1], [strides[1] * extents[1]]):
         return merged(x, at), region
-    if min(extents) > _MOST_OVERLAPS:
+    fixed = [math.inf if is_size(n) else n for n in map(settled, extents)]
+    if min(fixed) > _MOST_OVERLAPS:
         return None
-    short, zeros = extents.index(min(extents)), build.full(shape, 0, x.dtype)
+    short, zeros = fixed.index(min(fixed)), build.full(shape, 0, x.dtype)
     result = None
     for k in range(extents[short]):
         piece = merged(build.slice_axis(x, at + short, k, 1), at)
@@ -76,7 +78,7 @@ def _indices(region: Region) -> list[Node]:
 
 def add_viewed(before: Node | None, x: Node, region: Region, base: Shape) -> Node:
     """An array of shape `base` in which each element of `x` is added to `before` where `region` reads."""
-    repeated = [k for k, step in enumerate(region.steps) if x.shape[k] > 1 and not any(step)]
+    repeated = [k for k, step in enumerate(region.steps) if is_many(x.shape[k]) and not any(step)]
     x = build.reduce(x, "add", repeated)
     region = _with_axes(region, [k for k in range(len(region.shape)) if k not in repeated])
     while (axes := _parallel_axes(region)) and (folded := _folded(x, region, *axes)):
@@ -84,9 +86,13 @@ def add_viewed(before: Node | None, x: Node, region: Region, base: Shape) -> Nod
     zeros = build.full(base, 0, x.dtype)
     if not region.is_writable:
         return build.make("scatter", before or zeros, x, *_indices(region), combine="add", unique=False)
-    if before and 2 * x.size <= before.size:
+    if before and 2 * typical(x.size) <= typical(before.size):
         return build.update(before, build.make("add", build.view(before, region), x), region)
-    spread = build.view(x, _inverse(region, base)) if x.size == zeros.size else build.update(zeros, x, region)
+    spread = (
+        build.view(x, _inverse(region, base))
+        if are_same([x.size], [zeros.size])
+        else build.update(zeros, x, region)
+    )
     return build.make("add", before, spread) if before else spread
 
 
@@ -106,7 +112,7 @@ def distinct_axis(index: Node) -> int | None:
         base, region = base.inputs[0], base.attrs["region"].then(region)
     if not base.ndim:
         return None
-    along = base.shape.index(max(base.shape))
+    along = max(range(base.ndim), key=lambda k: typical(base.shape[k]))
     if base.op == "constant" and base.size == base.shape[along]:
         is_distinct = np.unique(base.attrs["value"]).size == base.size
     else:
@@ -118,7 +124,7 @@ def distinct_axis(index: Node) -> int | None:
 
 
 def _long_axes(shape: Shape) -> set[int]:
-    return {k - len(shape) for k, n in enumerate(shape) if n > 1}
+    return {k - len(shape) for k, n in enumerate(shape) if is_many(n)}
 
 
 def _are_unique(indices: Sequence[Node], shape: Shape) -> bool:

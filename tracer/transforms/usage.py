@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecl.ir.graph import Graph, Node
+from fusecl.ir.graph import Graph, Node, is_sized
 from fusecl.ir.interpreter import interpret
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import are_same, is_one
 from fusecl.tracer.transforms.traits import Traits, is_finite, is_nonzero
 from fusecl.tracer.transforms.transpose_reads import distinct_axis
 
@@ -75,7 +76,7 @@ def reaches_along(usage: Usage, node: Node, axes: tuple[int, ...]) -> bool:
 
 def _unbroadcast(pattern: Pattern, shape: Shape) -> Pattern:
     pattern = np.asarray(pattern.any(tuple(range(pattern.ndim - len(shape)))))
-    return np.asarray(pattern.any(tuple(k for k, n in enumerate(shape) if n == 1), keepdims=True))
+    return np.asarray(pattern.any(tuple(k for k, n in enumerate(shape) if is_one(n)), keepdims=True))
 
 
 def _viewed(pattern: Pattern, region: Region, base: Shape) -> Pattern:
@@ -155,7 +156,10 @@ def _chosen(node: Node, position: int, traits: Traits) -> Pattern:
     """Where a NaN in one side of a `select` would be chosen."""
     condition = node.inputs[0]
     if not traits[condition].is_variable:
-        known = interpret(Graph.of("mask", (), {"mask": condition}), ())["mask"]
+        mask = Graph.of("mask", (), {"mask": condition})
+        if any(map(is_sized, mask.nodes)):
+            return _NONE
+        known = interpret(mask, ())["mask"]
         return np.asarray(known if position == 1 else ~known)
     # `where(x <= 0, 0, x)` keeps NaN, and so does the choice of an extreme by its position.
     is_by_order = position == 2 and condition.op in ("less", "less_equal", "greater", "greater_equal")
@@ -169,7 +173,7 @@ def _drops(node: Node, position: int) -> bool:
         region = node.attrs["region"]
         moving = [(n, step) for n, step in zip(region.shape, region.steps, strict=True) if any(step)]
         distinct = Region(tuple(n for n, _ in moving), region.start, tuple(step for _, step in moving))
-        return distinct.size != node.inputs[0].size or not distinct.is_writable
+        return not are_same([distinct.size], [node.inputs[0].size]) or not distinct.is_writable
     if node.op == "scatter":
         return not node.attrs["combine"] and not (position and node.attrs["unique"])
     return node.op in ("select", "gather", "pool") or (node.op == "update" and not position)
@@ -194,7 +198,9 @@ def usage_of_operand(
     operand, zeros, is_steep = node.inputs[position], usage.zeros, usage.is_steep
     drops = _drops(node, position)
     reaching = _NONE if drops or not usage.reaching.all() else _ALL
-    if is_followed and operand.size:
+    # A pattern cannot be spelled out along an axis of run-time length.
+    is_spelled = node.op in ("view", "update", "gather", "pool", "reshape")
+    if is_followed and operand.size and not (is_spelled and is_sized(node)):
         reaching = _reaching(usage, node, position, traits)
     witness = usage.witness if node.op in ("add", "negative", "cast") else None
     if drops:
@@ -208,4 +214,4 @@ def usage_of_operand(
             zeros = max(zeros, Zeros.DROPPED if is_finite(factor) else Zeros.SCALED)
         else:
             witness = usage.witness or ct
-    return Usage(zeros, is_steep, reaching, witness if operand.shape == node.shape else None)
+    return Usage(zeros, is_steep, reaching, witness if are_same(operand.shape, node.shape) else None)
