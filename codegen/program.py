@@ -127,4 +127,6 @@ class _Generator:
             return [schedule.kernel(fused)]
         if fused.roots[0].op == "compact_rows":
             return [compact_kernel(fused)]
-        return sort_kernels(fused, self._scratch) if fused.roots[0].op == "argsort" else [plain_kernel(fused)]
+        if fused.roots[0].op in ("sort", "argsort"):
+            return sort_kernels(fused, self._scratch)
+        return [plain_kernel(fused)]

@@ -8,6 +8,7 @@ from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
+from fusecl.passes.algorithms.find_sorts import find_sorts
 from fusecl.passes.algorithms.scale_products import scale_products
 from fusecl.passes.algorithms.split_compactions import split_compactions
 from fusecl.passes.algorithms.split_complex import split_complex
@@ -41,7 +42,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    "unroll_steps",
+    *("unroll_steps", "find_sorts"),
 )
 _RECURSIVE = ("prune_carries", "parallelise_loops", "place_loops", "split_reductions")
 """These enter subgraphs themselves. The others are run on each, the innermost first."""
@@ -70,6 +71,7 @@ def run_passes(
         ("fold_scale_shift", fold_scale_shift),
         ("expand_thin_products", expand_thin_products),
         ("find_attention", partial(find_attention, target=target)),
+        ("find_sorts", find_sorts),
         ("narrow_factors", partial(narrow_factors, target=target)),
         ("split_compactions", partial(split_compactions, target=target)),
         ("split_reductions", partial(split_reductions, target=target)),

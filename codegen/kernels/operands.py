@@ -16,7 +16,7 @@ class Operands:
 
     def __init__(self, fused: Fused) -> None:
         self._fused, self._lowering, self.emitter = fused, fused.lowering(), fused.emitter()
-        self.dialect, self.lane = fused.dialect, self.emitter.lane
+        self.dialect, self.lane, self.pointer = fused.dialect, self.emitter.lane, self.emitter.memory.pointer
         self.code = Writer(self.emitter.index_type)
 
     def define(self, **sizes: int) -> None:
@@ -25,7 +25,18 @@ class Operands:
             self.code.insert(Define(self.emitter.index_type, name, self.emitter.memory.number(size)))
 
     def result(self) -> str:
-        return self.emitter.memory.pointer(self._fused.outputs[0], writes=True)
+        return self.pointer(self._fused.outputs[0], writes=True)
+
+    def read(self, dtype: DType, width: int, address: str, space: str = "global") -> str:
+        """A vector at an address that need not be aligned."""
+        if "clang" in self.dialect.target.features:
+            return f"*(__{space} {self.dialect.helper('unaligned', dtype, width)}*)({address})"
+        return f"vload{width}(0, {address})"
+
+    def write(self, dtype: DType, width: int, address: str, value: str, space: str = "global") -> str:
+        if "clang" in self.dialect.target.features:
+            return f"{self.read(dtype, width, address, space)} = {value}"
+        return f"vstore{width}({value}, 0, {address})"
 
     def stored_type(self, dtype: DType, width: int = 1) -> str:
         return vector_name(self.dialect.stored(dtype), width)

@@ -72,21 +72,27 @@ def _scatter(base: Value, value: Value, *indices: Value, combine: str | None, un
     return result
 
 
-def _argsort_type(x: Node) -> Type:
-    require(x.ndim and x.dtype.kind != "c", "argsort takes rows of real values")
-    return np.dtype(np.int64), x.shape
+def _sort_type(x: Node) -> Type:
+    require(x.ndim and x.dtype.kind != "c", "a sort takes rows of real values")
+    return x.dtype, x.shape
 
 
-@primitive(
-    "argsort",
-    Kind.OTHER,
-    _argsort_type,
-    placement=Placement.OWN_KERNEL,
-    writes_anywhere=True,
-    evaluations=lambda node: node.size * node.shape[-1].bit_length(),
-    title="Sort",
-    needs_host=True,
-)
+_SORTS = {
+    "placement": Placement.OWN_KERNEL,
+    "writes_anywhere": True,
+    "evaluations": lambda node: node.size * node.shape[-1].bit_length(),
+    "title": "Sort",
+    "needs_host": True,
+}
+
+
+@primitive("argsort", Kind.OTHER, lambda x: (np.dtype(np.int64), _sort_type(x)[1]), **_SORTS)
 def _argsort(x: Value) -> Value:
     """Stable, ascending, along the last axis, with NaN last."""
     return np.argsort(x, axis=-1, kind="stable")
+
+
+@primitive("sort", Kind.OTHER, _sort_type, **_SORTS)
+def _sort(x: Value) -> Value:
+    """`x` in the order of `argsort`. Only a pass makes it, so derivatives see the gather."""
+    return np.sort(x, axis=-1, kind="stable")

@@ -44,7 +44,9 @@ def argsort(a: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -
 @implements(np.sort)
 def sort(a: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
     a, axis = (np.ravel(a), 0) if axis is None else (a, one_axis(axis, a.ndim))
-    return reordered(a, argsort(a, axis, kind, stable=stable), axis)
+    # Along the last axis, this is the form that `find_sorts` knows.
+    rows = wrap(as_node(np.moveaxis(a, axis, -1)))
+    return fresh(np.moveaxis(reordered(rows, argsort(rows, -1, kind, stable=stable), -1), -1, axis))
 
 
 def _register_partition(function: Any, in_full: Any) -> None:

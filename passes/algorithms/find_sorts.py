@@ -1,0 +1,45 @@
+"""Values that are gathered by their own order are sorted directly, which moves less and gathers nothing."""
+
+import numpy as np
+
+from fusecl.ir import build
+from fusecl.ir.graph import Graph, Node
+
+
+def find_sorts(graph: Graph) -> Graph:
+    if not any(node.op == "argsort" for node in graph.nodes):
+        return graph
+    users, results = graph.users(), set(graph.outputs.values())
+
+    def rewrite(original: Node, node: Node) -> Node:
+        if not _is_sort(original):
+            return node
+        # An order that is needed anyway makes the gather the cheaper way.
+        if (order := original.inputs[-1]) in results or not all(map(_is_sort, users[order])):
+            return node
+        with build.at(node.source):
+            return build.make("sort", node.inputs[0])
+
+    return graph.rewrite(rewrite)
+
+
+def _is_sort(node: Node) -> bool:
+    if node.op != "gather":
+        return False
+    x, *kept, order = node.inputs
+    is_own_order = order.op == "argsort" and order.inputs[0] is x and node.shape == x.shape
+    return is_own_order and all(_counts_along(index, axis - x.ndim, x) for axis, index in enumerate(kept))
+
+
+def _counts_along(index: Node, axis: int, x: Node) -> bool:
+    """Whether `index` is each element's own position on `axis` of `x`, which is counted from the end."""
+    if x.shape[axis] == 1:
+        return index.size == 1
+    if not (index.ndim >= -axis and index.size == index.shape[axis] == x.shape[axis]):
+        return False
+    if index.op == "constant":
+        return np.array_equal(index.attrs["value"].ravel(), np.arange(index.size))
+    if index.op != "view" or index.inputs[0].op != "iota":
+        return False
+    region = index.attrs["region"]
+    return (*region.start, *region.steps[axis]) == (0, 1)
