@@ -13,7 +13,7 @@ from fusecl.codegen.kernels.loop.kernel import Context, loop_kernels
 from fusecl.codegen.kernels.loop.slots import written_slots
 from fusecl.codegen.kernels.plain import plain_kernel
 from fusecl.codegen.kernels.schedules import Chooser, schedules
-from fusecl.codegen.kernels.sort.merge_sort import sort_kernels
+from fusecl.codegen.kernels.sort.algorithms import sort_kernels
 from fusecl.codegen.library import Library
 from fusecl.ir import layout
 from fusecl.ir.graph import DType, Graph, Node, all_nodes, is_literal, slot_of, subgraphs

@@ -55,6 +55,7 @@ SCHEDULES = {
     "long attention": (nn.scaled_dot_product_attention, "f4 f4 f4", (17, 40), (70, 40), (70, 36)),
     "sorts": (lambda x: (np.sort(x, 0), np.argsort(x, 1, kind="stable")), "f4", (3, 301)),
     "merged sorts": (lambda x: (np.sort(-x), np.argsort(x, kind="stable")), "f4", (16_411,)),
+    "radix sort": (lambda x: np.argsort(x, kind="stable"), "i1", (32_771,)),
     "compaction": (lambda x: flagged_first(x, x > 0), "f4", (16_411,)),
     "scatter": (_scattered, "f4 i4", (301,), (301,)),
 }

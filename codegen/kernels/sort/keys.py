@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusecl.codegen.c.dialect import BOOL, INT, LONG, Dialect, converted, vector_name
+from fusecl.codegen.c.dialect import BOOL, HALF, INT, LONG, Dialect, converted, vector_name
 from fusecl.codegen.c.literals import spelled
 from fusecl.ir.graph import DType
 
@@ -11,10 +11,10 @@ class Keys:
     """Each method takes and gives C, for `width` lanes. Operands are names, as they may be used twice."""
 
     def __init__(self, dialect: Dialect, dtype: DType) -> None:
-        self._dialect, self._source, self._computed = dialect, dtype, dialect.computed(dtype)
-        self.dtype = LONG if self._computed.itemsize == 8 else INT
+        self._dialect, self._source, self.computed = dialect, dtype, dialect.computed(dtype)
+        self.dtype = LONG if self.computed.itemsize == 8 else INT
         self._bits, self._most = 8 * self.dtype.itemsize, int(np.iinfo(self.dtype).max)
-        self._fraction = (1 << np.finfo(self._computed).nmant) - 1 if dtype.kind == "f" else 0
+        self._fraction = (1 << np.finfo(self.computed).nmant) - 1 if dtype.kind == "f" else 0
         self._infinity = self._most - self._fraction
 
     @property
@@ -24,11 +24,22 @@ class Keys:
         ranges = [(zero - 1, zero), (infinity + 1, self._most)] if self._fraction else []
         return [(self._number(first), self._number(last)) for first, last in ranges]
 
+    @property
+    def shifts(self) -> range:
+        """Where the bytes lie that tell shared keys apart."""
+        return range(8 if self._source == HALF else 0, self._bits if self._fraction else 8 * self._source.itemsize, 8)
+
+    def byte(self, value: str, shift: str) -> str:
+        """One of those, as a number that sorts as it does."""
+        is_narrow = not self._fraction and self._source.itemsize < self.dtype.itemsize
+        offset = int(self._source.kind == "i") << 8 * self._source.itemsize - 1 if is_narrow else self._most + 1
+        return f"(int)((as_u{vector_name(self.dtype)}({self.shared(value, 1)}) + {offset}u) >> {shift} & 255)"
+
     def exact(self, value: str, width: int) -> str:
         """A key from which the value can be had again."""
         if self._source == BOOL:
             return f"({value} & 1)"
-        if self._computed.itemsize < self.dtype.itemsize:
+        if self.computed.itemsize < self.dtype.itemsize:
             return converted(value, self.dtype, width)
         bits = f"as_{vector_name(self.dtype, width)}({value})"
         if self._fraction:
@@ -47,13 +58,13 @@ class Keys:
 
     def stored(self, key: str, width: int) -> str:
         """The value of an exact key, as memory holds it."""
-        if self._computed.itemsize < self.dtype.itemsize:
-            return converted(key, self._computed, width)
+        if self.computed.itemsize < self.dtype.itemsize:
+            return converted(key, self.computed, width)
         if self._fraction:
             key = self._folded(self._wrapping(key, "+", width))
         elif self._source.kind == "u":
             key = f"{key} ^ ~{self._number(self._most)}"
-        return self._dialect.encoded(f"as_{vector_name(self._computed, width)}({key})", self._source, width)
+        return self._dialect.encoded(f"as_{vector_name(self.computed, width)}({key})", self._source, width)
 
     def _number(self, value: int) -> str:
         return f"({spelled(self.dtype.type(value))})"

@@ -66,6 +66,25 @@ def test_dtypes(device, dtype):
         check(awkward(dtype, shape), device)
 
 
+def test_a_radix_sort(monkeypatch):
+    set_threshold(monkeypatch, "_SHORTEST_RADIX_SORT", 1)
+    check(awkward("i1", (2, 40_001)), "gpu")
+
+
+@heavy
+@pytest.mark.parametrize("device", ["gpu", "small"])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4"])
+def test_radix_sorts(device, dtype, monkeypatch):
+    set_threshold(monkeypatch, "_SHORTEST_RADIX_SORT", 1)
+    check(awkward(dtype, (3, 50_001)), device)
+
+
+@heavy
+def test_lengths_around_the_shortest_radix_sort():
+    for length in around(threshold("_SHORTEST_RADIX_SORT")):
+        check(awkward("u1", length), "gpu")
+
+
 @heavy
 def test_demoted_float64_in_small_groups():
     x = awkward("f4", (2, 9001)).astype(np.float64)
@@ -77,7 +96,7 @@ def test_demoted_float64_in_small_groups():
 @pytest.mark.parametrize("device", ["native", "gpu"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_lengths(device, dtype):
-    tile = threshold("merge_sort._LARGEST_TEAM") * threshold("_LARGEST_SHARE")
+    tile = threshold("sorting._LARGEST_TEAM") * threshold("_LARGEST_SHARE")
     sizes = (2, 16, tile) if device == "gpu" else (2, threshold("_RUN"), threshold("_MERGED_BY_CPU_ITEM"))
     for length in (*(n for size in sizes for n in around(size)), 700_001):
         check(awkward(dtype, (3, length)), device)
@@ -97,6 +116,8 @@ def test_other_axes_and_64_bit_indices(device, monkeypatch):
     check(awkward("f4", (3, 5000, 2)), device, 1)
     set_threshold(monkeypatch, "LARGEST_INDEX", 99)
     check(awkward("f4", (2, 40_001)), device)
+    set_threshold(monkeypatch, "_SHORTEST_RADIX_SORT", 1)
+    check(awkward("f8", (2, 40_001)), device)
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,7 @@
-## A team holds a tile in local memory, and each member a share of it in registers. Field 0 of an element is its
-## value. If there is a field 1, it is the position that the element came from.
-<%!
-    from fusecl.ir.index import unflatten
-%>
+<%! from fusecl.ir.index import unflatten %>
+<%namespace name="held" file="sorted_tiles.mako"/>
 
 <%def name="before(a, b)">${f"(!({a} >= {b}) & {a} == {a})" if x.dtype.kind == "f" else f"({a} < {b})"}</%def>
-
-<%def name="declared()">
-    % for f, Field in enumerate(types):
-    ## A merge looks one place past the end of a run.
-    __local ${Field} tile${f}[${team * share + 1}];
-    ${Field} ${", ".join(f"e{n}_{f}" for n in range(share))};
-    % endfor
-    const int member = get_local_id(0);
-</%def>
 
 <%def name="put_share()">
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -53,22 +41,10 @@
     % endfor
 </%def>
 
-<%def name="write(offset, slot)">
-    % if to:
-    % for f, buffer in enumerate(to):
-    ${operands.pointer(buffer, True)}[${offset}] = tile${f}[${slot}];
-    % endfor
-    % elif types[1:]:
-    ${operands.result()}[${offset}] = tile1[${slot}];
-    % else:
-    ${operands.result()}[${offset}] = ${operands.dialect.encoded(f"tile0[{slot}]", x.dtype, 1)};
-    % endif
-</%def>
-
 ## A tile is a part of one row, or whole rows of `members` shares each. Padding sorts last, as it comes last.
 <%def name="sort_tiles()">
     <% span, most_rows = members * share, x.size // x.shape[-1] %>
-    ${declared()}
+    ${held.declared()}
     const ${Int} first_row = get_group_id(0) / ${tiles} * ${team // members}, first = get_group_id(0) % ${tiles} * ${span};
     if (first_row >= rows || first >= length) return;
     % with code.loop("n", share, unroll="all"):
@@ -107,7 +83,7 @@
         const int slot = n * ${team} + member, inside = slot % ${span};
         const ${Int} row = first_row + slot / ${span};
         if (row < rows && inside < length - first) {
-            ${write(f"row * {x.shape[-1]} + first + inside", "slot")}
+            ${held.write(f"row * {x.shape[-1]} + first + inside", "slot")}
         }
     % endwith
 </%def>
@@ -115,7 +91,7 @@
 ## A team fills one tile of the merge of two runs, of `run_tiles` tiles each.
 <%def name="merge_tiles()">
     <% size, values = team * share, operands.pointer(source[0]) %>
-    ${declared()}
+    ${held.declared()}
     __local ${Int} votes[2][${probes}], known[2][2];
     const ${Int} row = get_group_id(0) / ${tiles}, number = get_group_id(0) % ${tiles}, first = number * ${size};
     if (row >= rows || first >= length) return;
@@ -161,19 +137,14 @@
         % endfor
     }
     % endfor
-    % for n in range(share):
-    % for f in range(len(types)):
-    tile${f}[${n * team} + member] = e${n}_${f};
-    % endfor
-    % endfor
-    barrier(CLK_LOCAL_MEM_FENCE);
+    ${held.put_loaded(len(types))}
     const int own = min(member * ${share}, count);
     ${merge_share("own", 0, "lefts", "count")}
     ${put_share()}
     % with code.loop("n", share, unroll="all"):
         const int slot = n * ${team} + member;
         if (slot < count) {
-            ${write("offset + first + slot", "slot")}
+            ${held.write("offset + first + slot", "slot")}
         }
     % endwith
 </%def>
