@@ -10,6 +10,7 @@ from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
 from fusecl.passes.algorithms.scale_products import scale_products
+from fusecl.passes.algorithms.select_ends import select_ends
 from fusecl.passes.algorithms.split_compactions import split_compactions
 from fusecl.passes.algorithms.split_complex import split_complex
 from fusecl.passes.algorithms.split_reductions import split_reductions
@@ -42,7 +43,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    *("unroll_steps", "find_sorts"),
+    *("unroll_steps", "find_sorts", "select_ends"),
 )
 _RECURSIVE = ("prune_carries", "parallelise_loops", "place_loops", "split_reductions")
 """These enter subgraphs themselves. The others are run on each, the innermost first."""
@@ -72,6 +73,7 @@ def run_passes(
         ("expand_thin_products", expand_thin_products),
         ("find_attention", partial(find_attention, target=target)),
         ("find_sorts", find_sorts),
+        ("select_ends", select_ends),
         ("narrow_factors", partial(narrow_factors, target=target)),
         ("split_compactions", partial(split_compactions, target=target)),
         ("split_reductions", partial(split_reductions, target=target)),
