@@ -10,8 +10,11 @@ import fusecl
 from benchmarks.case import Options
 from benchmarks.contenders import PEERS
 
-GROUPS = ("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup")
-FIXED_DTYPES = {"int8", "loops", "scalar_loops", "slice_loops", "startup"}
+GROUPS = (
+    *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
+    "order",
+)
+FIXED_DTYPES = {"int8", "loops", "order", "scalar_loops", "slice_loops", "startup"}
 PEER_NAMES = (*PEERS, "numba", "numba.parallel", "cupy")
 
 

@@ -49,3 +49,9 @@ def test_python_loops_are_checked_and_timed(group, row, peers):
 def test_options_that_would_do_nothing_are_refused(arguments, message):
     run = benchmarks(*arguments)
     assert run.returncode and message in run.stderr
+
+
+@pytest.mark.heavy
+def test_every_sort_matches_numpy():
+    run = benchmarks("order", "--odd")
+    assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr

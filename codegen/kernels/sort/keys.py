@@ -27,12 +27,16 @@ class Keys:
     @property
     def shifts(self) -> range:
         """Where the bytes lie that tell shared keys apart."""
-        return range(8 if self._source == HALF else 0, self._bits if self._fraction else 8 * self._source.itemsize, 8)
+        return range(
+            8 if self._source == HALF else 0, self._bits if self._fraction else 8 * self._source.itemsize, 8
+        )
 
     def byte(self, value: str, shift: str) -> str:
         """One of those, as a number that sorts as it does."""
         is_narrow = not self._fraction and self._source.itemsize < self.dtype.itemsize
-        offset = int(self._source.kind == "i") << 8 * self._source.itemsize - 1 if is_narrow else self._most + 1
+        offset = (
+            int(self._source.kind == "i") << 8 * self._source.itemsize - 1 if is_narrow else self._most + 1
+        )
         return f"(int)((as_u{vector_name(self.dtype)}({self.shared(value, 1)}) + {offset}u) >> {shift} & 255)"
 
     def exact(self, value: str, width: int) -> str:

@@ -61,7 +61,9 @@ def gpu_merge_sort(sorting: Sorting) -> Iterator[Kernel]:
     groups, merges = -(-sorting.rows // (held.team // members)) * tiles, (tiles - 1).bit_length()
     values = held.values | {"share": share, "members": members, "tiles": tiles, "probes": _PROBES}
     buffers = held.between(1 + merges)
-    yield sorting.operands().kernel("gpu_merge_sort", "sort_tiles", groups, held.team, **values, to=buffers[1])
+    yield sorting.operands().kernel(
+        "gpu_merge_sort", "sort_tiles", groups, held.team, **values, to=buffers[1]
+    )
     for number in range(merges):
         values |= {"source": buffers[number + 1], "to": buffers[number + 2]}
         operands = sorting.operands(run_tiles=1 << number)

@@ -49,7 +49,10 @@ class Tiles:
         self._fields = [dtype, *[sorting.index_dtype] * sorting.gives_order]
         element_bytes = sum(field.itemsize for field in self._fields)
         self.share = min(_LARGEST_SHARE, _SHARE_BYTES // element_bytes - 1 | 1)
-        self.team, member_bytes = min(_LARGEST_TEAM, target.max_work_group), member_bytes + self.share * element_bytes
+        self.team, member_bytes = (
+            min(_LARGEST_TEAM, target.max_work_group),
+            member_bytes + self.share * element_bytes,
+        )
         while self.team > 1 and team_bytes + self.team * member_bytes > target.local_memory:
             self.team //= 2
         last = np.nan if source.kind == "f" else 1 if source.kind == "b" else np.iinfo(source).max
