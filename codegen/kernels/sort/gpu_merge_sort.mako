@@ -47,7 +47,7 @@
     ${held.declared()}
     const ${Int} first_row = get_group_id(0) / ${tiles} * ${team // members}, first = get_group_id(0) % ${tiles} * ${span};
     if (first_row >= rows || first >= length) return;
-    % with code.loop("n", share, unroll="all"):
+    % with code.loop("n", share, unroll="all" if repeats_producer else 1):
         const int slot = n * ${team} + member, inside = slot % ${span};
         <% row = code.index("row", f"min(first_row + slot / {span}, rows - 1)", most_rows) %>
         <% place = code.index("place", f"first + min(({Int})inside, length - first - 1)", x.shape[-1]) %>
@@ -137,7 +137,12 @@
         % endfor
     }
     % endfor
-    ${held.put_loaded(len(types))}
+    % for n in range(share):
+    % for f in range(len(types)):
+    tile${f}[${n * team} + member] = e${n}_${f};
+    % endfor
+    % endfor
+    barrier(CLK_LOCAL_MEM_FENCE);
     const int own = min(member * ${share}, count);
     ${merge_share("own", 0, "lefts", "count")}
     ${put_share()}

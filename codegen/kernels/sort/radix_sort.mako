@@ -10,37 +10,28 @@
 </%def>
 
 ## Past the end of the part it repeats the last element.
-<%def name="load(row, n, fields)">
-    {
-        <% place = code.index("place", f"min(first + {n * team} + member, stop - 1)", x.shape[-1]) %>
-        % if source:
-        % for f in range(fields):
-        e${n}_${f} = ${operands.pointer(source[f])}[offset + place];
-        % endfor
-        % else:
-        e${n}_0 = ${operands.load(x, (*unflatten(row, x.shape[:-1]), place))};
-        % if fields > 1:
-        e${n}_1 = place;
-        % endif
-        % endif
-    }
+<%def name="load(row, slot, value)">
+    <% place = code.index("place", f"min(first + {slot}, stop - 1)", x.shape[-1]) %>
+    ${value} = ${f"{operands.pointer(source[0])}[offset + place]" if source else operands.load(x, (*unflatten(row, x.shape[:-1]), place))};
 </%def>
 
 <%def name="count()">
-    <% copies = 2 %>
+    <% copies, batch = 2, share if source or repeats_producer else 1 %>
     __local int seen[${digits * copies}];
     <% row = code.index("row", f"get_group_id(0) / {parts}", x.size // x.shape[-1]) %>
     ${own_part()}
     const int member = get_local_id(0);
     for (int k = member; k < ${digits * copies}; k += ${team}) seen[k] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (${Int} first = start; first < stop; first += ${team * share}) {
-        ${types[0]} ${", ".join(f"e{n}_0" for n in range(share))};
-        % for n in range(share):
-        ${load(row, n, 1)}
+    for (${Int} first = start; first < stop; first += ${team * batch}) {
+        % for n in range(batch):
+        ${types[0]} value${n};
+        {
+            ${load(row, f"{n * team} + member", f"value{n}")}
+        }
         % endfor
-        % for n in range(share):
-        if (first + ${n * team} + member < stop) atomic_inc(seen + ${keys.byte(f"e{n}_0", "shift")} * ${copies} + member % ${copies});
+        % for n in range(batch):
+        if (first + ${n * team} + member < stop) atomic_inc(seen + ${keys.byte(f"value{n}", "shift")} * ${copies} + member % ${copies});
         % endfor
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -127,13 +118,15 @@
     #pragma unroll 1
     for (${Int} first = start; first < stop; first += ${team * share}) {
         const int count = min((${Int})${team * share}, stop - first);
-        % for n in range(share):
-        ${load(row, n, len(types))}
-        % endfor
-        % for n in range(share):
-        if (${n * team} + member >= count) e${n}_0 = ${last};
-        % endfor
-        ${held.put_loaded(len(types))}
+        % with code.loop("n", share, unroll="all" if source or repeats_producer else 1):
+            const int slot = n * ${team} + member;
+            ${load(row, "slot", f"const {types[0]} value")}
+            tile0[slot] = slot < count ? value : ${last};
+            % if types[1:]:
+            tile1[slot] = ${f"{operands.pointer(source[1])}[offset + place]" if source else "place"};
+            % endif
+        % endwith
+        barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll 1
         for (int bits = 0; bits < 8; bits += 4) {
             ${split("bits")}

@@ -15,7 +15,7 @@ def radix_sort(sorting: Sorting) -> Iterator[Kernel]:
     rows, index, shifts = sorting.rows, sorting.index_dtype, sorting.keys.shifts
     held = Tiles(sorting, 3 * _DIGITS * index.itemsize, _COUNTER_BYTES)
     team, tile = held.team, held.team * held.share
-    wanted = -(-2 * sorting.target.busy_items // (team * rows))
+    wanted = -(-4 * sorting.target.busy_items // (team * rows))
     part_length = -(-sorting.length // (wanted * tile)) * tile
     parts = -(-sorting.length // part_length)
     values = held.values | {"keys": sorting.keys, "share": held.share, "digits": _DIGITS}

@@ -10,16 +10,6 @@
     const int member = get_local_id(0);
 </%def>
 
-## Neighbours have loaded neighbouring elements, and now put them in the tile.
-<%def name="put_loaded(fields)">
-    % for n in range(share):
-    % for f in range(fields):
-    tile${f}[${n * team} + member] = e${n}_${f};
-    % endfor
-    % endfor
-    barrier(CLK_LOCAL_MEM_FENCE);
-</%def>
-
 <%def name="write(offset, slot)">
     % if to:
     % for f, buffer in enumerate(to):

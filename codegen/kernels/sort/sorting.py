@@ -16,6 +16,8 @@ _LARGEST_TEAM = 256
 _LARGEST_SHARE = 15
 """A member's share is odd, so that neighbours start in different banks of local memory."""
 _SHARE_BYTES = 96
+_LONGEST_REPEATED = 12
+"""A producer of more nodes is written once, in a loop, or the kernel would take long to build."""
 
 Scratch = Callable[[int, int], int]
 """`scratch(number, nbytes)` gives the slot of a buffer that lives for one node's kernels only."""
@@ -27,6 +29,7 @@ class Sorting:
         (self.x,), self.gives_order = root.inputs, root.op == "argsort"
         self.length, self.rows = root.shape[-1], root.size // root.shape[-1]
         self.target, self.keys = fused.dialect.target, Keys(fused.dialect, self.x.dtype)
+        self.has_short_producer = len(fused.body.nodes) <= _LONGEST_REPEATED
         self.index_dtype = fused.emitter().memory.index_dtype
 
     def buffer(self, number: int, dtype: DType, size: int) -> Buffer:
@@ -57,6 +60,7 @@ class Tiles:
             self.team //= 2
         last = np.nan if source.kind == "f" else 1 if source.kind == "b" else np.iinfo(source).max
         self.values: dict[str, object] = {"x": sorting.x, "last": spelled(dtype.type(last))}
+        self.values["repeats_producer"] = sorting.has_short_producer
         self.values["types"] = list(map(vector_name, self._fields))
 
     def between(self, passes: int) -> list[list[Buffer] | None]:

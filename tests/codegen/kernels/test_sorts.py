@@ -120,6 +120,19 @@ def test_other_axes_and_64_bit_indices(device, monkeypatch):
     check(awkward("f8", (2, 40_001)), device)
 
 
+@heavy
+@pytest.mark.parametrize("device", ["native", "gpu"])
+@pytest.mark.parametrize("length", [5, 600_001])
+def test_a_long_producer(device, length):
+    def order(x):
+        for step in 3, 5, 7, 11, 13, 17, 19:
+            x = x * step ^ x >> 3
+        return np.argsort(x[::-1].T, kind="stable")
+
+    x = awkward("i4", (length, 2))
+    np.testing.assert_array_equal(fusecl.compile(order, device=device_like(device))(x), order(x))
+
+
 @pytest.mark.parametrize(
     ("function", "sorts"),
     [
