@@ -50,10 +50,14 @@ __builtin_shufflevector(${names[0]}, ${names[-1]}, ${", ".join(map(str, picks))}
     % endfor
 </%def>
 
-<%def name="read_run(name, pointer, stride)">
-    % for n in range(run // width):
+<%def name="declare_run(name)">
+    ${Vector()} ${", ".join(f"{name}{n}_{w}" for n in range(run // width) for w in range(words))};
+</%def>
+
+<%def name="read_run(name, pointer, stride, order=None)">
+    % for k, n in enumerate(order or range(run // width)):
     % for w in range(words):
-    ${Vector()} ${name}${n}_${w} = ${operands.read(word, width, f"{pointer} + {w * stride + n * width}")};
+    ${name}${n}_${w} = ${operands.read(word, width, f"{pointer} + {w * stride + k * width}")};
     % endfor
     % endfor
 </%def>
@@ -66,10 +70,26 @@ __builtin_shufflevector(${names[0]}, ${names[-1]}, ${", ".join(map(str, picks))}
     % endfor
 </%def>
 
-## Takes the least `run` elements from `left` up to `middle` and from `right` up to `stop`. Against the reverse of
-## the other side, the lesser of each pair are just those, so the network needs no others.
+## Takes the least `run` elements from `left` up to `middle` and from `right` up to `stop`. Where values repeat or
+## are already in order, they often come from one side alone. That is not tried after a step that `is_mixed`.
 <%def name="merge_step(stride)">
+    <% element = lambda at: [f"from[{w * stride} + {at}]" for w in range(words)] %>
+    ${declare_run("e")}
+    % for at, end, other, other_end in (("left", "middle", "right", "stop"), ("right", "stop", "left", "middle")):
+    if (!is_mixed && ${end} - ${at} >= ${run} && (${other} == ${other_end} || !${before(element(other), element(f"{at} + {run - 1}"))})) {
+        ${read_run("e", f"from + {at}", stride, merging.results)}
+        ${at} += ${run};
+    } else
+    % endfor
+    {
+        ${interleave(stride)}
+    }
+</%def>
+
+## Against the reverse of the other side, the lesser of each pair are the least, so the network needs no others.
+<%def name="interleave(stride)">
     <% vectors = run // width %>
+    ${declare_run("f")}
     % for name, at, end in (("e", "left", "middle"), ("f", "right", "stop")):
     ${read_run(name, f"from + {at}", stride)}
     if (${end} - ${at} < ${run}) {
@@ -98,6 +118,7 @@ __builtin_shufflevector(${names[0]}, ${names[-1]}, ${", ".join(map(str, picks))}
     % endfor
     left = min(left + ${run} - (long)taken1, middle);
     right += taken1;
+    is_mixed = taken1 & ${run - 1};
     ${apply(merging)}
 </%def>
 
@@ -158,7 +179,14 @@ const ${vector_name(word, half)} ${mask}${half} = ${mask}${2 * half}.lo | ${mask
             ${Word()} steps[${width}];
             vstore${width}(${dialect.encoded("values", x.dtype, width)}, 0, elements);
             vstore${width}(-tied${width}, 0, steps);
-            for (int lane = 0; lane < ${width} && at < end; at += steps[lane++]) sorted[at] = elements[lane];
+            if (at + ${width} <= end) {
+                % for lane in range(width):
+                sorted[at] = elements[${lane}];
+                at += steps[${lane}];
+                % endfor
+            } else {
+                for (int lane = 0; lane < ${width} && at < end; at += steps[lane++]) sorted[at] = elements[lane];
+            }
         % endwith
     }
 </%def>
@@ -191,6 +219,7 @@ const ${vector_name(word, half)} ${mask}${half} = ${mask}${2 * half}.lo | ${mask
         % endwith
         #pragma unroll 1
         for (long place = 0; place < size; place += ${run}) {
+            ${declare_run("e")}
             ${read_run("e", "from + place", room)}
             ${apply(sorting)}
             ${write_run(sorting, "from + place", room)}
@@ -203,7 +232,7 @@ const ${vector_name(word, half)} ${mask}${half} = ${mask}${2 * half}.lo | ${mask
             for (long start = 0; start < size; start += 2 * span) {
                 const long middle = min(start + span, size), stop = min(middle + span, size);
                 #pragma unroll 1
-                for (long place = start, left = start, right = middle; place < stop; place += ${run}) {
+                for (long place = start, left = start, right = middle, is_mixed = 0; place < stop; place += ${run}) {
                     ${merge_step(room)}
                     ${write_run(merging, "into + place", room)}
                 }
@@ -248,7 +277,7 @@ const ${vector_name(word, half)} ${mask}${half} = ${mask}${2 * half}.lo | ${mask
         else left = guess + 1;
     }
     #pragma unroll 1
-    for (long place = first, right = middle + first - left; place < min(first + ${chunk}, stop); place += ${run}) {
+    for (long place = first, right = middle + first - left, is_mixed = 0; place < min(first + ${chunk}, stop); place += ${run}) {
         ${merge_step(plane)}
         % if to:
         ${write_run(merging, f"{operands.pointer(to, True)} + row * {pitch} + place", plane)}

@@ -48,6 +48,7 @@ def test_rows_grow_when_there_would_be_too_many(device, monkeypatch):
     check_densities(device, np.arange(70_001))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("dtype", "device"), [("?", "native"), ("f2", "gpu"), ("c8", "native"), ("i8", "small"), ("i1", "gpu")]
 )

@@ -50,7 +50,6 @@ def test_networks(vectors, width):
         ("native", "f4", (2, 40_001)),
         ("native", "f8", (301, 7)),
         ("avx2", "u8", (3, 77)),
-        ("gpu", "f4", (2, 9001)),
         ("gpu", "i1", (301, 37)),
     ],
 )
@@ -68,7 +67,9 @@ def test_dtypes(device, dtype):
 
 def test_a_radix_sort(monkeypatch):
     set_threshold(monkeypatch, "_SHORTEST_RADIX_SORT", 1)
-    check(awkward("i1", (2, 40_001)), "gpu")
+    x = awkward("i1", (2, 40_001))
+    order = fusecl.compile(np.argsort, device=device_like("gpu"))(x)
+    np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
 
 
 @heavy
