@@ -14,3 +14,8 @@ def awkward(dtype, shape):
         limits = np.iinfo(dtype)
         x, ties = chance.integers(limits.min, limits.max, shape, dtype), [limits.min, limits.max, 0, 1]
     return np.where(chance.random(shape) < 1 / 3, chance.choice(np.array(ties, dtype), shape), x)
+
+
+def bits_of(x):
+    """A float16 passes through float32 in any kernel, and PoCL's conversion gives a NaN other bits."""
+    return (np.where(np.isnan(x), np.nan, x) if x.dtype == np.float16 else x).tobytes()

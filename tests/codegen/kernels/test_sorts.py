@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ordered_values import awkward
+from ordered_values import awkward, bits_of
 from stages import TARGETS, check_stages, kernels
 from targets import device_like
 from thresholds import around, set_threshold, threshold
@@ -19,7 +19,7 @@ def check(x, device, axis=-1):
 
     values, order = fusecl.compile(both, device=device_like(device))(x, x)
     np.testing.assert_array_equal(order, np.argsort(x, axis, kind="stable"))
-    assert values.tobytes() == np.sort(x, axis, kind="stable").tobytes()
+    assert bits_of(values) == bits_of(np.sort(x, axis, kind="stable"))
 
 
 def through(network, elements):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ordered_values import awkward
+from ordered_values import awkward, bits_of
 from stages import TARGETS, check_stages, lower
 from targets import device_like
 from thresholds import set_threshold, threshold
@@ -34,7 +34,7 @@ def hard_rows(dtype, length):
 
 def check(x, device):
     for ours, theirs in zip(fusecl.compile(ends, device=device_like(device))(x), ends(x), strict=True):
-        assert ours.shape == theirs.shape and ours.tobytes() == theirs.tobytes()
+        assert ours.shape == theirs.shape and bits_of(ours) == bits_of(theirs)
 
 
 def longest_sort(function, shape):
