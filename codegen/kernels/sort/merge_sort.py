@@ -1,55 +1,75 @@
-"""A stable argsort: short runs are sorted by counting, and then merged in pairs until one is left."""
+"""One kernel sorts blocks of a row in fast memory, and each further one merges what is sorted in pairs."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
-from fusecl.codegen.c.dialect import LONG
-from fusecl.codegen.c.rendering import Writer
-from fusecl.codegen.elements.lowering import Lowering, cast, index_of, variables_for
-from fusecl.codegen.elements.terms import Buffer, Load, Store
-from fusecl.codegen.kernel_ir.statements import Define
-from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
-from fusecl.codegen.kernels.plain import kernel_of_stores
-from fusecl.ir.index import flatten
+import numpy as np
 
-_RUN = 32
-_MERGED_BY_CPU_ITEM = 4096
-_MERGED_BY_GPU_ITEM = 8
+from fusecl.codegen.c.dialect import INT, LONG
+from fusecl.codegen.kernels.kernel import Kernel
+from fusecl.codegen.kernels.sort.networks import merging_network, sorting_network
+from fusecl.codegen.kernels.sort.sorting import Sorting, Tiles
+
+_RUN = 128
+"""The most elements that a CPU sorts in registers."""
+_RUN_VECTORS = 8
+_CPU_BLOCK_BYTES = 2**18
+"""Two blocks stay in a core's own cache."""
+_MERGED_BY_CPU_ITEM = 2**14
+
+_PROBES = 16
+"""How many ways a team splits the range in each round of a search."""
+_SEARCH_BYTES = 512
 
 
-def sort_kernels(fused: Fused, scratch: Callable[[int, int], int]) -> list[Kernel]:
-    """`scratch(number, nbytes)` gives the slot of a buffer that lives for these kernels only."""
-    (root,), target = fused.roots, fused.dialect.target
-    (x,), length, size = root.inputs, root.shape[-1], root.size
-    dtype, variables = fused.dialect.computed(x.dtype), variables_for(root.shape)
-    keys = [Buffer(scratch(number, size * dtype.itemsize), dtype, size) for number in (0, 1)]
-    key = cast(Lowering(fused.buffers).value(x, index_of(variables)), dtype)
-    store = Store(Load(keys[0], flatten(index_of(variables), root.shape)), key)
-    kernels = [kernel_of_stores(fused.emitter(), variables, [store])]
+def cpu_merge_sort(sorting: Sorting) -> Iterator[Kernel]:
+    """Networks are not stable. So an order's keys end in the position, and equal values are put right."""
+    keys, length, rows, target = sorting.keys, sorting.length, sorting.rows, sorting.target
+    word = LONG if sorting.gives_order else keys.dtype
+    words = 2 if sorting.gives_order and (keys.dtype == LONG or length > np.iinfo(INT).max) else 1
+    run = max(4, min(_RUN, _RUN_VECTORS // words * target.lanes(word), _power_above(length)))
+    width, pitch = min(target.lanes(word), run // 2), -(-length // run) * run
+    for_each_core = max(_MERGED_BY_CPU_ITEM, _power_above(rows * pitch // target.busy_items))
+    block = min(pitch, for_each_core, _CPU_BLOCK_BYTES // (words * word.itemsize))
+    blocks, chunk = -(-pitch // block), min(block, _MERGED_BY_CPU_ITEM)
+    items = min(rows * blocks, 2 * target.busy_items, -(-rows * pitch // _MERGED_BY_CPU_ITEM))
+    # A merge reads whole runs, so it may look that far past the end.
+    room, plane = block + run, rows * pitch + run
+    values = {"x": sorting.x, "keys": keys, "gives_order": sorting.gives_order, "word": word, "words": words}
+    values |= {"run": run, "width": width, "pitch": pitch, "block": block, "blocks": blocks}
+    values |= {"sorting": sorting_network(run // width, width), "room": room, "plane": plane}
+    values |= {"merging": merging_network(run // width, width), "items": items, "chunk": chunk}
 
-    passes = (-(-length // _RUN) - 1).bit_length()
-    spare = Buffer(scratch(2, size * LONG.itemsize if passes else 0), LONG, size)
-    orders = [spare, fused.outputs[0]] if passes % 2 == 0 else [fused.outputs[0], spare]
-    local = 1 if target.is_cpu else min(128, target.max_work_group)
+    merges = (blocks - 1).bit_length()
+    results = [*(sorting.buffer(number % 2, word, words * plane) for number in range(merges)), None]
+    buffers = {"workspace": sorting.buffer(2, word, items * 2 * words * room), "to": results[0]}
+    yield sorting.operands().kernel("cpu_merge_sort", "sort_blocks", items, 1, **values, **buffers)
+    for number in range(merges):
+        operands, chunks = sorting.operands(span=block << number), rows * -(-pitch // chunk)
+        buffers = {"source": results[number], "to": results[number + 1]}
+        yield operands.kernel("cpu_merge_sort", "merge_blocks", chunks, 1, **values, **buffers)
+    if merges and keys.ties and not sorting.gives_order:
+        yield sorting.operands().kernel("cpu_merge_sort", "settle_rows", rows, 1, **values)
 
-    def stage(definition: str, source: int, chunk: int, run: int) -> Kernel:
-        emitter, other = fused.emitter(), 1 - source
-        pointer, chunks = emitter.memory.pointer, -(-length // chunk)
-        items = size // length * chunks
-        names = {
-            "keys": pointer(keys[source]),
-            "order": pointer(orders[source]) if definition == "merge" else "",
-        }
-        names |= {"new_keys": pointer(keys[other], True), "new_order": pointer(orders[other], True)}
-        sizes = {"items": items, "length": length, "chunk": chunk, "chunks": chunks}
-        types = {"Key": fused.dialect.type(dtype), "has_nan": dtype.kind == "f"}
-        # The merges differ only in this number, so they are built once.
-        body = [
-            Define(emitter.index_type, "run", emitter.memory.number(run)),
-            *Writer(emitter.index_type).filled("sort", definition, **names, **sizes, **types),
-        ]
-        return finished(emitter, body, -(-items // local) * local, local, size)
 
-    kernels.append(stage("count", 0, 8 * _RUN if target.is_cpu else 1, _RUN))
-    chunk = _MERGED_BY_CPU_ITEM if target.is_cpu else _MERGED_BY_GPU_ITEM
-    kernels += [stage("merge", (number + 1) % 2, chunk, _RUN << number) for number in range(passes)]
-    return kernels
+def gpu_merge_sort(sorting: Sorting) -> Iterator[Kernel]:
+    """Every step is stable."""
+    held, length = Tiles(sorting, _SEARCH_BYTES), sorting.length
+    # Short rows lie side by side in a tile, each with as few members as can hold it.
+    members = min(held.team, _power_above(-(-length // held.share)))
+    share = min(held.share, -(-length // members) | 1)
+    tiles = -(-length // (members * share))
+    groups, merges = -(-sorting.rows // (held.team // members)) * tiles, (tiles - 1).bit_length()
+    values = held.values | {"share": share, "members": members, "tiles": tiles, "probes": _PROBES}
+    buffers = held.between(1 + merges)
+    yield sorting.operands().kernel(
+        "gpu_merge_sort", "sort_tiles", groups, held.team, **values, to=buffers[1]
+    )
+    for number in range(merges):
+        values |= {"source": buffers[number + 1], "to": buffers[number + 2]}
+        operands = sorting.operands(run_tiles=1 << number)
+        yield operands.kernel("gpu_merge_sort", "merge_tiles", groups, held.team, **values)
+
+
+def _power_above(n: int) -> int:
+    """The least power of two that is at least `n`."""
+    return 1 << max(n - 1, 0).bit_length()
