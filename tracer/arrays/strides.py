@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from fusecl.ir.formula import Formula
 from fusecl.ir.region import Region, Shape
-from fusecl.ir.sizes import formula_of, has_sizes, is_many, is_one, is_size
+from fusecl.ir.sizes import are_same, formula_of, has_sizes, is_many, is_one, is_size
 from fusecl.tracer.arrays.paths import Path, Reinterpret, shape_after
 from fusecl.tracer.arrays.storage import Storage
 
@@ -117,15 +117,19 @@ def is_line(shape: Shape) -> bool:
 def is_contiguous(base: Storage, path: Path, order: Sequence[int]) -> bool | None:
     """Whether NumPy's view has no gaps, with its axes in this order. None if that is not known."""
     shape = shape_after(path[-1]) if path else base.version.shape
-    if math.prod(shape) < 2:
+    if not is_many(math.prod(shape)):
         return True
     if any(isinstance(step, Reinterpret) and step.op != "bitcast" for step in path):
-        return False
+        return None if has_sizes(shape) else False
     if (strides := of_view(base, path)) is None:
         return None
-    pairs = [(a, b) for n, a, b in zip(shape, strides, dense(shape, order), strict=True) if n > 1]
+    pairs = [(a, b) for n, a, b in zip(shape, strides, dense(shape, order), strict=True) if is_many(n)]
+    if base.is_dense and all(are_same([a], [b]) for a, b in pairs):
+        return True
+    if has_sizes((*shape, *strides)):
+        return None  # It depends on which lengths are 1.
     if base.is_dense:
-        return all(a == b for a, b in pairs)
+        return False
     if is_line(base.version.shape):
         # It is an argument whose stride is not 1, but may be -1.
         return None if all(a == -b for a, b in pairs) else False
