@@ -17,6 +17,8 @@ from benchmarks.python_loops.program import Mismatch, Program, effects
 
 _SLOW_SECONDS = 0.5
 """A call that takes longer is timed only once."""
+_VERY_SLOW_SECONDS = 10
+"""A first call that takes longer is not repeated, if its kernels were built before."""
 
 
 class Runner(NamedTuple):
@@ -25,6 +27,7 @@ class Runner(NamedTuple):
     """Makes the contender's own copy of an argument."""
     wait: Callable[[list[Any]], object] = lambda arrays: None
     fetch: Callable[[Any], np.ndarray] = np.asarray
+    is_built: bool = False
 
 
 def _fusecl(program: Program, is_resident: bool) -> Runner:
@@ -38,9 +41,10 @@ def _fusecl(program: Program, is_resident: bool) -> Runner:
 def _cupy(program: Program) -> Runner:
     import cupy
 
-    return Runner(
-        program.plain(np=cupy), cupy.array, lambda _: cupy.cuda.Device().synchronize(), cupy.asnumpy
-    )
+    # CuPy's kernels serve all sizes, so a tiny call builds them.
+    function = program.plain(np=cupy)
+    function(*(cupy.array(x) if isinstance(x, np.ndarray) else x for x in program.arguments(True)))
+    return Runner(function, cupy.array, lambda _: cupy.cuda.Device().synchronize(), cupy.asnumpy, True)
 
 
 _PEERS: dict[str, Callable[[Program], Runner]] = {
@@ -138,6 +142,8 @@ class _Row:
         arrays = call()
         first = time.perf_counter() - start
         self.program.check([runner.fetch(x) for x in arrays], self.expected)
+        if runner.is_built and first > _VERY_SLOW_SECONDS:
+            return first, first
         restore()
         start = time.perf_counter()
         call()
