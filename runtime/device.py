@@ -73,7 +73,7 @@ class Connection:
 
     def __init__(self, device: cl.Device, target: Target) -> None:
         driver_users.add(self)
-        self.device, self.target = device, target
+        self.device, self.target, self.platform = device, target, device.platform.name
         self.context = cl.Context([device])
         self.queue = (_MarkedQueue if device.platform.name == "rusticl" else cl.CommandQueue)(self.context)
         self.lock = threading.RLock()

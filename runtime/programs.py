@@ -22,7 +22,7 @@ def built_program(connection: Connection, plan: Plan) -> Program:
     program = _program(connection, plan)
     # NVIDIA's driver understates both limits, and fails the build of a kernel that truly exceeds them.
     groups = {x.kernel: size for x in launches(plan.steps) if (size := math.prod(x.local_size)) > 1}
-    if groups and connection.device.platform.name != NVIDIA:
+    if groups and connection.platform != NVIDIA:
         for name, size in groups.items():
             largest, local_bytes = limits_of(program, name, connection.device)
             if size > largest:
