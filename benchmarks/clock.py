@@ -1,6 +1,8 @@
+import signal
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _WARM_UP_SECONDS = 0.15
 _TIMED_SECONDS = 0.6
@@ -28,3 +30,29 @@ def median_seconds(
     time.sleep(0 if brief else 0.3)
     times(_WARM_UP_SECONDS, 2)
     return statistics.median(times(_TIMED_SECONDS, _FEWEST_CALLS))
+
+
+class OutOfTime(BaseException):
+    """It is no `Exception`, so that the code that it interrupts does not catch it."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Interrupts Python code that runs for longer. 0 sets no limit."""
+
+    def stop(*_: object) -> None:
+        raise OutOfTime(seconds)
+
+    if not seconds:
+        yield
+        return
+    previous = signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)

@@ -12,13 +12,13 @@ import numpy as np
 
 import fusecl
 from benchmarks.case import Options
-from benchmarks.clock import median_seconds
+from benchmarks.clock import OutOfTime, median_seconds, time_limit
 from benchmarks.python_loops.program import Mismatch, Program, effects
 
 _SLOW_SECONDS = 0.5
 """A call that takes longer is timed only once."""
-_VERY_SLOW_SECONDS = 10
-"""A first call that takes longer is not repeated, if its kernels were built before."""
+_CUPY_SECONDS = 4
+"""CuPy takes minutes over some loops of small steps."""
 
 
 class Runner(NamedTuple):
@@ -27,7 +27,8 @@ class Runner(NamedTuple):
     """Makes the contender's own copy of an argument."""
     wait: Callable[[list[Any]], object] = lambda arrays: None
     fetch: Callable[[Any], np.ndarray] = np.asarray
-    is_built: bool = False
+    limit: float = 0
+    """Unless it is 0, a call is stopped after these seconds, which then count as its time."""
 
 
 def _fusecl(program: Program, is_resident: bool) -> Runner:
@@ -41,10 +42,12 @@ def _fusecl(program: Program, is_resident: bool) -> Runner:
 def _cupy(program: Program) -> Runner:
     import cupy
 
-    # CuPy's kernels serve all sizes, so a tiny call builds them.
+    # CuPy's kernels serve all sizes, so a tiny call builds them before the limit applies.
     function = program.plain(np=cupy)
     function(*(cupy.array(x) if isinstance(x, np.ndarray) else x for x in program.arguments(True)))
-    return Runner(function, cupy.array, lambda _: cupy.cuda.Device().synchronize(), cupy.asnumpy, True)
+    return Runner(
+        function, cupy.array, lambda _: cupy.cuda.Device().synchronize(), cupy.asnumpy, _CUPY_SECONDS
+    )
 
 
 _PEERS: dict[str, Callable[[Program], Runner]] = {
@@ -84,7 +87,10 @@ def compare(
             if ours and (best := min(theirs.keys() & listed, key=theirs.__getitem__, default=None)):
                 speeds[label][program.name] = fastest[best] = theirs[best] / ours
         for name, speed in fastest.items():
-            print(f"  => fusecl: {speed:.2f}× the speed of {name}", flush=True)
+            print(
+                f"  => fusecl: {'at least ' * (name in row.stopped)}{speed:.2f}× the speed of {name}",
+                flush=True,
+            )
     for label, ratios in speeds.items():
         if len(ratios) > 1:
             mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
@@ -103,6 +109,8 @@ class _Row:
         after = self._placed(reference)
         self.expected = effects(reference.function(*after), after)
         self.written = [k for k, x in enumerate(after) if not np.array_equal(x, self.originals[k])]
+        self.stopped = set[str]()
+        """The contenders whose time is only a lower bound."""
 
     def report(self, label: str, set_up: Callable[[Program], Runner]) -> float | None:
         """Prints a contender's line. Gives its seconds, or None if it has none."""
@@ -110,6 +118,10 @@ class _Row:
         try:
             first, seconds = self._measure(set_up(self.program))
             text = f"{seconds * 1e3:10.3f} ms   first call {first:.2f} s"
+        except OutOfTime as stopped:
+            seconds = stopped.seconds
+            self.stopped.add(label)
+            text = f"{seconds * 1e3:10.3f} ms   or more: it was stopped, so its result is not checked"
         except Mismatch as mismatch:
             text = f"WRONG: {mismatch}"
         except ModuleNotFoundError as missing:
@@ -139,11 +151,15 @@ class _Row:
             return arrays
 
         start = time.perf_counter()
-        arrays = call()
+        try:
+            with time_limit(runner.limit):
+                arrays = call()
+        except OutOfTime:  # That call may have built kernels, and this one does not.
+            restore()
+            with time_limit(runner.limit):
+                arrays = call()
         first = time.perf_counter() - start
         self.program.check([runner.fetch(x) for x in arrays], self.expected)
-        if runner.is_built and first > _VERY_SLOW_SECONDS:
-            return first, first
         restore()
         start = time.perf_counter()
         call()

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ import fusecl
 
 sys.path.append(str(Path(__file__).parents[2]))
 
-from benchmarks.python_loops import SCALAR, SLICE
+from benchmarks.case import Options
+from benchmarks.python_loops import SCALAR, SLICE, table
 from benchmarks.python_loops.program import effects
 
 
@@ -29,3 +31,10 @@ def test_scalar_loops(program):
 @pytest.mark.parametrize("program", SLICE, ids=lambda program: program.name)
 def test_slice_loops(program):
     check(program)
+
+
+def test_a_peer_that_is_stopped_gives_a_lower_bound(monkeypatch, capsys):
+    monkeypatch.setitem(table._PEERS, "cupy", lambda _: table.Runner(lambda *_: time.sleep(9), limit=0.01))
+    assert table.compare(SLICE, Options(only="trisolv", tiny=True), "numpy", {"cupy": ["cupy"]}) == [True]
+    printed = capsys.readouterr().out
+    assert "10.000 ms   or more" in printed and "=> fusecl: at least" in printed
