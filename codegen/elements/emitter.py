@@ -10,12 +10,13 @@ from typing import Any
 from fusecl.codegen.c import operations
 from fusecl.codegen.c.dialect import BOOL, LONG, Dialect, converted, vector_name
 from fusecl.codegen.c.literals import c_name
+from fusecl.codegen.c.workarounds import reorders_steps
 from fusecl.codegen.elements import terms
 from fusecl.codegen.elements.memory import Memory
 from fusecl.codegen.elements.scopes import Binding, Lane, Scope, Value, lane_in
 from fusecl.codegen.elements.terms import Term
 from fusecl.codegen.kernel_ir.expressions import Expression, apply, lanes_of, vector
-from fusecl.codegen.kernel_ir.statements import Define, For, Goto, If, Load, Space
+from fusecl.codegen.kernel_ir.statements import Define, For, Goto, If, Load, Space, While
 from fusecl.ir.access import never_holds, undecided
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr, Var, recombine
@@ -37,8 +38,8 @@ class Emitter:
         self.given: Value | None = None
         self.active: Callable[[terms.Buffer], Value | None] = lambda _: None
         """In a loop whose lanes have parted: the lanes that may write to a buffer."""
-        self.is_ordered = False
-        """Whether the driver has to be kept from vectorising the loops from here on."""
+        self.steps_meet = False
+        """Whether the steps of a `loop` may touch the same element, from here on."""
         self.exit: str | None = None
         """In the fast copy of some statements: the label from which the slow copy computes `root` again."""
         self.used_exits: set[str] = set()
@@ -73,9 +74,13 @@ class Emitter:
             return
         variable = Var(self.name("i"), extent)
         header = self.index_type, variable.name, start, end or self.memory.number(extent), step
-        with scope.block(partial(For, *header, is_rolled=is_rolled, is_ordered=self.is_ordered)) as inner:
+        with scope.block(self.ordered(For, *header, is_rolled=is_rolled, when=self.steps_meet)) as inner:
             self._homes[variable] = inner
             yield inner, variable.expr
+
+    def ordered(self, loop: type[For | While], *header: Any, when: bool = True, **hints: bool) -> partial:
+        """A loop, less its body, whose steps the driver must not reorder."""
+        return partial(loop, *header, is_ordered=when and reorders_steps(self.target), **hints)
 
     def scope_of(self, exprs: Iterable[Expr], values: Iterable[Value] = ()) -> Scope:
         homes = (self._homes.get(variable, self.root) for expr in exprs for variable in expr.variables)

@@ -2,7 +2,6 @@
 
 import functools
 
-from fusecl.codegen.c.workarounds import reorders_steps
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter, bound
 from fusecl.codegen.elements.indices import limits
@@ -68,7 +67,7 @@ def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
         value = emitter.apply(combine, emitter.load(target, place, scope), value) if combine else value
         emitter.store(scope, target, place, value, guard)
 
-    emitter.is_ordered |= bool(ordered) and reorders_steps(emitter.target)
+    emitter.steps_meet |= bool(ordered)
     grid = spread(emitter, pattern, parallel, owned, [] if atomic else rows)
     for item in grid.items():
         for body in grid.sweep(item):

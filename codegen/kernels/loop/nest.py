@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 from fusecl.codegen.c.dialect import BOOL, INT, LONG
-from fusecl.codegen.c.workarounds import reorders_steps
 from fusecl.codegen.elements.indices import LARGEST_INDEX, as_index
 from fusecl.codegen.elements.scopes import Scope, Value
 from fusecl.codegen.elements.terms import Buffer, Literal, Position, Term
@@ -44,7 +43,6 @@ class Nest:
         self._emitter.active = self._active
         target = self._emitter.target
         self._may_copy = target.is_cpu and "clang" in target.features and self._storage.lanes == 1
-        self._is_ordered = reorders_steps(target)
         self._labels: dict[Node, str] | None = None
         """While statements get two copies: where the slow one starts each node."""
         self._is_fast = False
@@ -199,7 +197,7 @@ class Nest:
             test = self._name(self._storage.buffer(node.inputs[0], node.inputs[0].slot))
         self._arrive(scope, node)
         test = f"{self._at} || {test}" if node.attrs["body"] in self._numbers else test
-        with scope.block(partial(While, test, is_ordered=self._is_ordered)) as inner, self._masked(mask):
+        with scope.block(self._emitter.ordered(While, test)) as inner, self._masked(mask):
             self._step(inner, node)
             if mask and is_divergent:
                 advance(inner)
@@ -255,7 +253,7 @@ class Nest:
             inner.statements.append(Assign(name, start))
         self._arrive(scope, node)
         if not can_stop or node.attrs["body"] in self._numbers:
-            with scope.block(partial(For, None, name, name, end, step, is_ordered=self._is_ordered)) as inner:
+            with scope.block(emitter.ordered(For, None, name, name, end, step)) as inner:
                 define(inner, value)
                 self._step(inner, node)
             return
@@ -269,7 +267,7 @@ class Nest:
             Define(type_name, first, name),
             Define(type_name, stop, apply(f"{'min' if step > 0 else 'max'}((long)({{0}}), {reach})", end)),
         ]
-        with scope.block(partial(For, None, name, name, stop, step, is_ordered=self._is_ordered)) as inner:
+        with scope.block(emitter.ordered(For, None, name, name, stop, step)) as inner:
             define(inner, value)
             self.body(inner, node.attrs["body"])
         scope.statements += [
