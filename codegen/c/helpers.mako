@@ -24,6 +24,16 @@
     }
 </%def>
 
+<%def name="gamma()">
+    // The factorials that a double holds are exact, as in Python.
+    static inline ${T} ${name}(${T} x) {
+        if (!(x >= 1 && x <= 23 && x == floor(x))) return tgamma(x);
+        ${T} product = 1;
+        for (int k = 2; k < (int)x; k++) product *= k;
+        return product;
+    }
+</%def>
+
 <%def name="load_clamped()">
     // Lanes that lie outside the buffer read its nearest element.
     static inline ${T} ${name}(__global const ${S}* p, ${variant} first, ${variant} last) {

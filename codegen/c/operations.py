@@ -151,6 +151,8 @@ class Speller:
             return self._helper(op)
         if op == "nextafter" and self.dtype == HALF:
             return self._helper("next_half")
+        if op == "gamma":
+            return f"{self.dialect.lanewise(op, self.register, self.width, self.register)}({a})"
         if op == "ldexp":
             return f"ldexp({a}, {self.exponent()})"
         name = _FUNCTION_NAMES.get(op, op.replace("arc", "a"))

@@ -67,14 +67,31 @@ for _name, _cost in UFUNCS.items():
     _elementwise(_name, infer=_infer, cost=_cost, is_activation=_name not in _ARITHMETIC)(getattr(np, _name))
 
 
-def _erf_type(x: Node) -> Type:
-    require(x.dtype.kind == "f", "erf takes floats")
+def _float_type(x: Node) -> Type:
+    require(x.dtype.kind == "f", "a special function takes floats")
     return x.dtype, x.shape
 
 
-@_elementwise("erf", infer=_erf_type, cost=20)
+@_elementwise("erf", infer=_float_type, cost=20)
 def erf(x: Value) -> Value:
     return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+
+def _special(name: str, x: Value) -> Value:
+    """As in C, which gives an infinity or NaN where `math` raises."""
+
+    def of_one(x: float) -> float:
+        try:
+            return getattr(math, name)(x)
+        except (ValueError, OverflowError):
+            is_pole = x < 0 and x == np.floor(x)
+            return math.inf if name == "lgamma" else math.nan if is_pole else math.copysign(math.inf, x)
+
+    return np.vectorize(of_one, otypes=[x.dtype])(x)
+
+
+for _name, _cost in {"erfc": 20, "gamma": 60, "lgamma": 60}.items():
+    _elementwise(_name, infer=_float_type, cost=_cost)(functools.partial(_special, _name))
 
 
 def _select_type(condition: Node, chosen: Node, other: Node) -> Type:

@@ -113,6 +113,17 @@ def _of_complex(name: str, value: Any) -> Any:
     return _python(_in_range(result, z) if name in _OVERFLOWING else result)
 
 
+def _special(op: str, x: Any) -> Any:
+    return wrap(build.make(op, as_node(x)), Form.SCALAR)
+
+
+def _gamma(op: str, value: Any) -> Any:
+    x = _real(value)
+    is_pole = (x <= 0) & (x == np.floor(x))
+    _check_domain(is_pole & np.isfinite(x) if op == "lgamma" else is_pole)
+    return _python(_in_range(_special(op, x), x))
+
+
 for _name in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, *_TOTAL):
     FUNCTIONS[getattr(math, _name)] = functools.partial(_of_real, _name)
 for _name in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, *_TOTAL, "phase"):
@@ -135,7 +146,10 @@ FUNCTIONS |= {
     math.ldexp: lambda x, n: _python(_in_range(np.ldexp(_real(x), _integer(n)), _real(x))),
     math.frexp: lambda x: tuple(part.item() for part in np.frexp(_real(x))),
     math.modf: lambda x: tuple(map(_python, np.modf(_real(x)))),
-    math.erf: lambda x: wrap(build.make("erf", as_node(_real(x))), Form.WEAK),
+    math.erf: lambda x: _python(_special("erf", _real(x))),
+    math.erfc: lambda x: _python(_special("erfc", _real(x))),
+    math.gamma: functools.partial(_gamma, "gamma"),
+    math.lgamma: functools.partial(_gamma, "lgamma"),
     math.gcd: lambda *ns: _python(functools.reduce(np.gcd, map(_integer, ns), 0)),
     math.lcm: lambda *ns: functools.reduce(
         lambda a, b: abs(a // np.maximum(np.gcd(a, b), 1).item() * b), ns, 1

@@ -36,6 +36,18 @@ def _one_minus(x: Any) -> Any:
     return -(x - 1) if _is_complex(x) else 1 - x
 
 
+def _digamma(x: Term) -> Any:
+    """Stirling's series, ten steps further up. A negative `x` is reflected."""
+    is_negative = x < 0
+    near = (1 - x).where(is_negative, x)
+    inverse, series = 1 / (near + 10), 0.0
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) * (inverse * inverse)
+    total = np.log(near + 10) - 0.5 * inverse - series - sum(1 / (near + k) for k in range(10))
+    angle = math.pi * (x - np.rint(x)).where(is_negative, 0.5)
+    return (total - math.pi / np.tan(angle)).where(is_negative, total)
+
+
 def _scaled(a: Any, b: Any) -> tuple[Any, Any, Any]:
     """`a` and `b` over the larger magnitude, and that. Their squares can then be added."""
     scale = Term(stopped(np.maximum(abs(a), abs(b)).node)).nonzero()
@@ -150,6 +162,9 @@ PARTIALS: dict[str, tuple[Partial | None, ...]] = {
     "arccosh": (lambda t, y, x: t / np.sqrt(x - 1) / np.sqrt(x - -1),),
     "arctanh": (_arctanh,),
     "erf": (lambda t, y, x: t * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))),),
+    "erfc": (lambda t, y, x: t * (np.exp(-(x * x)) * (-2 / math.sqrt(math.pi))),),
+    "gamma": (lambda t, y, x: t * (y * _digamma(x)),),
+    "lgamma": (lambda t, y, x: t * _digamma(x),),
 }
 """For each operand. None is for one that the result does not vary with."""
 PIECEWISE = ("maximum", "minimum", "absolute")

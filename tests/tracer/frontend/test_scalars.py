@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from harness import assert_same
 from interpreted import run
+from scipy import special
+
+import fusecl
 
 REALS = [0.0, -0.5, 0.5, 1.0, -1.0, 2.5, -3.5, 800.0, math.inf, math.nan]
 UNARY = "sqrt log log2 log10 log1p exp exp2 expm1 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
-OTHER_UNARY = "cbrt fabs degrees radians isnan isinf isfinite floor ceil trunc erf modf frexp"
+OTHER_UNARY = "cbrt fabs degrees radians isnan isinf isfinite floor ceil trunc erf erfc modf frexp"
 PAIRS = [(2.0, 3.0), (-2.0, 0.5), (0.0, -1.0), (5.5, -2.0), (math.nan, 1.0), (1.0, math.nan), (1e200, 2.0)]
 
 
@@ -35,6 +38,41 @@ def test_of_one_real(function):
     for x in REALS:
         assert_as_in_python(function, x)
     assert_as_in_python(function, np.float64(0.75) if function is math.trunc else np.float32(0.75))
+
+
+@pytest.mark.parametrize("function", [math.gamma, math.lgamma])
+def test_the_poles_and_the_range_of_gamma(function):
+    for x in [*REALS, -0.0, -math.inf, -1e300, -200.5, 1e-310, -1e-310, 171.6, 171.7, 1e308]:
+        assert_as_in_python(function, x)
+
+
+def test_special_functions_on_the_device():
+    def each(xs):
+        out = np.zeros((3, len(xs)))
+        for i, x in enumerate(xs):
+            out[0, i], out[1, i], out[2, i] = math.gamma(x), math.lgamma(x), math.erfc(x)
+        return out
+
+    xs = np.array([*range(1, 24), 0.5, -0.5, -3.25, -3 + 1e-9, -160.5, 1e-300, 26.2, 171.6, math.inf])
+    compiled = fusecl.compile(each)
+    np.testing.assert_allclose(compiled(xs), each(xs), rtol=1e-13)
+    assert compiled(xs)[0, :23].tolist() == [math.factorial(k) for k in range(23)]
+    for x, error in [(-2, ValueError), (172, OverflowError)]:
+        with pytest.raises(error):
+            compiled(np.full_like(xs, x))
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (math.erfc, lambda x: -2 / math.sqrt(math.pi) * math.exp(-x * x)),
+        (math.gamma, lambda x: math.gamma(x) * special.digamma(x)),
+        (math.lgamma, special.digamma),
+    ],
+)
+def test_the_slopes_of_special_functions(function, slope):
+    for x in np.array([1e-100, 0.3, 1, 5, 150.5, -0.5, -7.25]):
+        np.testing.assert_allclose(run(fusecl.grad(lambda x: function(x)), x), slope(x), rtol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Every rule, on the interpreter: derivatives against float64 finite differences, batching against a loop."""
 
 import itertools
+import math
 import zlib
 
 import numpy as np
@@ -58,6 +59,7 @@ for ufunc in (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, 
 for ufunc in (np.absolute, np.arctanh, nn.erf, nn.relu, nn.gelu, nn.silu, nn.softmax, nn.log_softmax):
     unary(ufunc, -0.5)
 unary(np.arccosh, 1)
+case("special", lambda x: np.array([math.erfc(x[0]), math.gamma(x[1] - 1), math.lgamma(x[2])]), (3,))
 for ufunc in (np.absolute, np.conjugate, np.sqrt, np.log, np.arccosh, np.angle, np.cumprod, np.fft.fft):
     as_complex(ufunc.__name__, ufunc)
 as_complex("arithmetic", lambda z: z**z / (z * z[::-1] + 2))
