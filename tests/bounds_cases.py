@@ -12,6 +12,7 @@ from fuzz.loop_checks import check_programs
 from fuzz.program import execute, source_of
 from fuzz.steps import random_program
 from harness import assert_same
+from loop_cases import CASES as LOOP_CASES
 from targets import device_like
 
 import fusecl
@@ -104,6 +105,11 @@ def check_loops(seed, kind):
     check_programs(
         seed, 4, lambda function: fusecl.compile(function, device=device_like(kind)), most_steps=17
     )
+
+
+def check_loop_case(name, kind):
+    function, *arguments = LOOP_CASES[name]
+    fusecl.testing.assert_matches_numpy(fusecl.compile(function, device=device_like(kind)), *arguments)
 
 
 @contextlib.contextmanager

@@ -143,6 +143,17 @@ def counted_from_data(x, lower, upper):
     return fori_loop(lower, upper, step, np.zeros_like(x))
 
 
+def few_long_rows(a):
+    def step(i, state):
+        a, left, peaks = state
+        a = a / abs(a).mean(axis=1, keepdims=True) + 0.1
+        left -= a.sum(axis=1)
+        left[i % 2 :] += (a[i % 2 :] ** 2).mean(axis=1)
+        return a, left, peaks + a.argmax(axis=1)
+
+    return fori_loop(0, 20, step, (a, np.zeros(len(a)), np.zeros(len(a), np.int64)))
+
+
 def mapped(function):
     """`vmap`, which on NumPy arrays is a Python loop."""
 
@@ -177,4 +188,5 @@ CASES = {
     "reductions in a step": (softened, floats(100)),
     "run-time bounds": (counted_from_data, np.arange(1, 60), np.int64(3), np.int64(42)),
     "no steps": (counted_from_data, np.arange(1, 60), np.int64(42), np.int64(3)),
+    "few long rows": (few_long_rows, floats(3, 700, dtype=np.float64)),
 }

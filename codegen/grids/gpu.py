@@ -155,12 +155,11 @@ class _TeamGrid(Grid):
         yield Body(root, places)
 
     def sweep(self, item: Body) -> Iterator[Body]:
-        for step in self._team.sweep(item.scope, self.owned):
-            places = [item.places[0] | place for place in step.places]
+        for step in self._team.sweep_row(item, self.owned):
             if self._rows % self._teams:
                 with step.scope.when(
                     apply(f"{self._row} < {{0}}", self.emitter.memory.number(self._rows))
                 ) as scope:
-                    yield Body(scope, places)
+                    yield Body(scope, step.places)
             else:
-                yield Body(step.scope, places)
+                yield step

@@ -76,6 +76,10 @@ class Team:
                 unit = emitter.variable(inner, str(self.member), left) + passes * self.size
                 yield Body(inner, places_of(emitter, loops, unit))
 
+    def sweep_row(self, row: Body, loops: Sequence[Loop]) -> Iterator[Body]:
+        for step in self.sweep(row.scope, loops):
+            yield Body(step.scope, [row.places[0] | place for place in step.places])
+
     def combine(self, state: State, merge: Callable[[State, State], State]) -> State:
         """Every member gets the total."""
         if not self._emitter.target.compute_capability:

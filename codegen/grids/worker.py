@@ -14,6 +14,8 @@ _MOST_UNROLLED_TERMS = 1024
 _MOST_UNROLLED_PASSES = 64
 _LOADED_AT_ONCE = 4
 _SMALL_SUM = 6
+_TERMS_OF_A_COMBINATION = 32
+"""What one member adds up in the time that a team takes to combine its partial results."""
 
 
 class ItemGrid(Grid):
@@ -65,7 +67,7 @@ class ItemGrid(Grid):
 
 
 class GroupGrid(Grid):
-    """The members of a work-group take the places in turn."""
+    """The members of a work-group take the places in turn, or all share each of a few long reductions."""
 
     def __init__(
         self,
@@ -79,8 +81,20 @@ class GroupGrid(Grid):
         parallel, owned = (owned, []) if lanes is None and not parallel else (parallel, owned)
         super().__init__(emitter, pattern, parallel, owned)
         self._team, emitter.fold = team, Reductions(emitter, team)
+        outer = {variable for loop in parallel for variable in loop.variables}
+        row = max((x.count for x in pattern.folds if x.variables and x.variables <= outer), default=0)
+        together = units(parallel) * (row // team.size + _TERMS_OF_A_COMBINATION)
+        self._shares_rows = together < row and (lanes is None or not owned)
         if lanes is None and not owned and parallel and units(parallel) >= _LOADED_AT_ONCE * team.size:
             self.parallel = Team.vectorised(pattern, parallel)
 
     def items(self) -> Iterator[Body]:
-        return self._team.sweep(self.emitter.root, self.parallel)
+        if not self._shares_rows:
+            yield from self._team.sweep(self.emitter.root, self.parallel)
+            return
+        for row in walk(self.emitter, Body(self.emitter.root, [{}]), self.parallel):
+            self._team.share(list(row.places[0].values()))
+            yield row
+
+    def sweep(self, item: Body) -> Iterator[Body]:
+        return self._team.sweep_row(item, self.owned) if self._shares_rows else super().sweep(item)

@@ -65,6 +65,11 @@ def test_each_schedule_under_oclgrind(oclgrind, kind):
 
 
 @pytest.mark.oclgrind
+def test_rows_that_a_work_group_shares_under_oclgrind(oclgrind):
+    assert oclgrind("check_loop_case('few long rows', 'gpu')") == ""
+
+
+@pytest.mark.oclgrind
 @pytest.mark.parametrize("check", RANDOM)
 def test_random_programs_under_oclgrind(oclgrind, check):
     cases = [(seed, kind) for seed in RANDOM[check] for kind in ("gpu", "avx2")]

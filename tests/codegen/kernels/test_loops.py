@@ -34,3 +34,12 @@ def test_a_loop_goes_on_where_it_stopped(name, kind, monkeypatch):
     monkeypatch.setattr(replay, "next_budget", lambda budget, _: resumed.append(budget) or 20)
     check(name, kind)
     assert resumed
+
+
+@pytest.mark.parametrize(("shape", "is_shared"), [((3, 700), True), ((300, 40), False)])
+def test_a_work_group_shares_a_sum_only_if_there_are_few(shape, is_shared):
+    def decay(a):
+        return fusecl.fori_loop(0, 20, lambda _, x: (a * x[::-1, None]).sum(axis=1), a[:, 0])
+
+    *_, kernel = fusecl.compile(decay, device=device_like("gpu")).lower(fusecl.Spec(shape)).kernels
+    assert kernel.local_size[0] >= 256 and ("shared" in kernel.source) == is_shared
