@@ -6,7 +6,7 @@ from benchmarks.python_loops.table import compare
 
 
 def run(options: Options) -> list[bool]:
-    baselines = (
-        {"cupy": ["cupy"]} if options.on_gpu else {"the faster of numpy and numba": ["numpy", "numba"]}
-    )
+    baselines = {"cupy": ["cupy"]} if options.on_gpu else {}
+    if options.peers or not options.on_gpu:
+        baselines["the faster of numpy and numba"] = ["numpy", "numba"]
     return compare(SLICE, options, "numpy", baselines, is_resident=options.on_gpu)
