@@ -3,17 +3,25 @@
 import numpy as np
 import pytest
 from harness import assert_same
-from targets import device_like
+from targets import TARGETS, device_like
 
 import fusecl
 from fusecl import nn
+
+
+def cpu_like(name):
+    """A GPU would reserve these kernels' large private arrays for all its threads, and run out of memory."""
+    if fusecl.default_device().kind == "cpu":
+        return device_like(name)
+    cpu = next((x for x in fusecl.devices() if x.kind == "cpu"), None) or pytest.skip("it needs a CPU driver")
+    return fusecl.Device(cpu._device, TARGETS[name])
 
 
 def convolutions(filters, padding, device):
     def layer(x):
         return nn.conv2d(x, filters, padding=padding)
 
-    fast, direct = (fusecl.compile(layer, device=device_like(device), disable=x) for x in ([], ["winograd"]))
+    fast, direct = (fusecl.compile(layer, device=cpu_like(device), disable=x) for x in ([], ["winograd"]))
     return fast, direct
 
 
