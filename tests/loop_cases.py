@@ -154,6 +154,24 @@ def few_long_rows(a):
     return fori_loop(0, 20, step, (a, np.zeros(len(a)), np.zeros(len(a), np.int64)))
 
 
+def columns_to_the_right(a):
+    def step(k, a):
+        a[:, k + 1 :] -= (a[:, k] * a[:, k + 1 :].T / 64).T
+        a[k + 1 :, k + 1 :] += a[k + 1 :, k + 1 :].max() / 64
+        return a
+
+    return fori_loop(0, 20, step, a.copy())
+
+
+def searched_and_summed(x):
+    def step(i, state):
+        x, trace = state
+        x[x.argmax()] = x.sum() / len(x)
+        return x, trace + (x > 0.5).sum() * x.argmin() + (x > 9).any()
+
+    return fori_loop(0, 20, step, (x.copy(), np.int64(0)))
+
+
 def mapped(function):
     """`vmap`, which on NumPy arrays is a Python loop."""
 
@@ -189,4 +207,6 @@ CASES = {
     "run-time bounds": (counted_from_data, np.arange(1, 60), np.int64(3), np.int64(42)),
     "no steps": (counted_from_data, np.arange(1, 60), np.int64(42), np.int64(3)),
     "few long rows": (few_long_rows, floats(3, 700, dtype=np.float64)),
+    "rows of run-time length": (columns_to_the_right, floats(37, 45, dtype=np.float64)),
+    "reductions of a wide group": (searched_and_summed, floats(4500, dtype=np.float64)),
 }

@@ -1,6 +1,8 @@
 """On a GPU, the work-items that share one row: neighbours read neighbouring elements."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
@@ -11,10 +13,13 @@ from fusecl.codegen.kernel_ir.statements import Address, Alloc, Barrier, Load, S
 from fusecl.ir.index import ZERO, Expr
 
 State = tuple[Value, ...]
+Merge = Callable[[State, State], State]
 _IN_REGISTERS = 8
 """A sweep of this many passes is unrolled, so that later sweeps reuse what it loaded and computed."""
 _IN_FLIGHT = 4
 _WARP = 32
+_FEW_WARPS = 8
+"""Each member adds up the totals of this many faster than a warp shuffles them."""
 
 
 def gpu_width(pattern: AccessPattern, loop: Loop) -> int:
@@ -60,34 +65,61 @@ class Team:
             numbers = ((first + k) * self.size + self.member for k in range(count))
             return Body(scope, [place for unit in numbers for place in places_of(emitter, loops, unit)])
 
-        if loops and (limit := loops[0].limit):
-            end = (limit + loops[0].width - 1) // loops[0].width * units(loops[1:])
-            with emitter.loop(scope, units(loops), str(self.member), str(end), self.size) as (inner, unit):
-                yield Body(inner, places_of(emitter, loops, unit))
+        warps = self.size // _WARP
+        if loops[1:] and loops[-1].limit and loops[-1].trips >= _WARP and units(loops[:-1]) >= warps > 0:
+            # Each warp takes whole rows, so that it can stop at their end.
+            with (
+                self._in_turn(scope, loops[:-1], self.member // _WARP, warps) as rows,
+                self._in_turn(rows.scope, loops[-1:], self.member % _WARP, _WARP) as inner,
+            ):
+                yield Body(inner.scope, [row | place for row in rows.places for place in inner.places])
+            return
+        if loops and loops[0].limit:
+            with self._in_turn(scope, loops, self.member, self.size) as inner:
+                yield inner
             return
         looped = passes // _IN_FLIGHT if passes > _IN_REGISTERS else 0
         if looped:
-            with emitter.loop(scope, looped, is_rolled=True) as (inner, trip):
-                yield step(inner, trip * _IN_FLIGHT, _IN_FLIGHT)
+            with emitter.loop(scope, looped, is_rolled=True) as (block, trip):
+                yield step(block, trip * _IN_FLIGHT, _IN_FLIGHT)
         if rest := passes - looped * _IN_FLIGHT:
             yield step(scope, ZERO + looped * _IN_FLIGHT, rest)
         if left:
-            with scope.when(f"{self.member} < {left}") as inner:
-                unit = emitter.variable(inner, str(self.member), left) + passes * self.size
-                yield Body(inner, places_of(emitter, loops, unit))
+            with scope.when(f"{self.member} < {left}") as last:
+                unit = emitter.variable(last, str(self.member), left) + passes * self.size
+                yield Body(last, places_of(emitter, loops, unit))
+
+    @contextmanager
+    def _in_turn(self, scope: Scope, loops: Sequence[Loop], first: Expr, stride: int) -> Iterator[Body]:
+        """Every so many passes of `loops`, up to the limit of the outermost."""
+        outer = loops[0]
+        trips = (outer.limit + outer.width - 1) // outer.width if outer.limit else ZERO + outer.trips
+        end = str(trips * units(loops[1:]))
+        with self._emitter.loop(scope, units(loops), str(first), end, stride) as (inner, unit):
+            yield Body(inner, places_of(self._emitter, loops, unit))
 
     def sweep_row(self, row: Body, loops: Sequence[Loop]) -> Iterator[Body]:
         for step in self.sweep(row.scope, loops):
             yield Body(step.scope, [row.places[0] | place for place in step.places])
 
-    def combine(self, state: State, merge: Callable[[State, State], State]) -> State:
+    def combine(self, state: State, merge: Merge) -> State:
         """Every member gets the total."""
         if not self._emitter.target.compute_capability:
             radix = 1 << (self.size.bit_length() // 2)
             state = self._exchange(state, merge, 1, radix)
             return self._exchange(state, merge, radix, self.size // radix)
+        state, warps = self._shuffle(state, merge, min(self.size, _WARP)), self.size // _WARP
+        if warps <= _FEW_WARPS:
+            return self._exchange(state, merge, _WARP, warps)
+        # Lane k of each warp fetches the total of warp k, from a place in a memory bank of its own.
+        lane, first = self._local % warps, self._local // self.size * self.size
+        (state,) = self._publish(state, [first + lane * (_WARP + 1)])
+        return self._shuffle(state, merge, warps)
+
+    def _shuffle(self, state: State, merge: Merge, count: int) -> State:
+        """Merge the states of `count` neighbours in a warp."""
         emitter = self._emitter
-        for bit in range(min(self.size, _WARP).bit_length() - 1):
+        for bit in range(count.bit_length() - 1):
             functions = [emitter.dialect.helper("exchange", emitter.dialect.computed(x.dtype)) for x in state]
             others = (
                 apply(f"{function}({{0}}, {1 << bit})", x.code)
@@ -97,14 +129,17 @@ class Team:
                 state,
                 tuple(emitter.define(t, x.dtype, 1, x.scope) for t, x in zip(others, state, strict=True)),
             )
-        return self._exchange(state, merge, _WARP, self.size // _WARP)
+        return state
 
-    def _exchange(
-        self, state: State, merge: Callable[[State, State], State], stride: int, count: int
-    ) -> State:
-        """Merge the states of `count` members that are `stride` apart, through local memory."""
+    def _exchange(self, state: State, merge: Merge, stride: int, count: int) -> State:
+        """Merge the states of `count` members that are `stride` apart."""
         if count <= 1:
             return state
+        first = self._local // (stride * count) * (stride * count)
+        return functools.reduce(merge, self._publish(state, [first + k * stride for k in range(count)]))
+
+    def _publish(self, state: State, wanted: Sequence[Expr]) -> Iterator[State]:
+        """All put their states into local memory, and each fetches those of the `wanted` work-items."""
         emitter, scope, arrays = self._emitter, state[0].scope, []
         for position, value in enumerate(state):
             key = emitter.dialect.type(value.dtype), position
@@ -117,13 +152,10 @@ class Team:
         for array, value in zip(arrays, state, strict=True):
             scope.statements.append(Store(Address(array, Space.LOCAL, str(self._local)), value.code))
         scope.statements.append(Barrier())
-        first = self._local // (stride * count) * (stride * count)
-        total: State = ()
-        for member in range(count):
+        for item in wanted:
             other = []
             for array, value in zip(arrays, state, strict=True):
-                name, address = emitter.name("v"), Address(array, Space.LOCAL, str(first + member * stride))
+                name, address = emitter.name("v"), Address(array, Space.LOCAL, str(item))
                 scope.statements.append(Load(emitter.dialect.type(value.dtype), name, address))
                 other.append(Value(name, value.dtype, 1, scope))
-            total = merge(total, tuple(other)) if total else tuple(other)
-        return total
+            yield tuple(other)

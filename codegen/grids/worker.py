@@ -79,7 +79,8 @@ class GroupGrid(Grid):
         team: Team,
     ) -> None:
         parallel, owned = (owned, []) if lanes is None and not parallel else (parallel, owned)
-        super().__init__(emitter, pattern, parallel, owned)
+        # Neighbouring members should write neighbouring elements, which those of `lanes` are.
+        super().__init__(emitter, pattern, sorted(parallel, key=lambda loop: loop in (lanes or ())), owned)
         self._team, emitter.fold = team, Reductions(emitter, team)
         outer = {variable for loop in parallel for variable in loop.variables}
         row = max((x.count for x in pattern.folds if x.variables and x.variables <= outer), default=0)
