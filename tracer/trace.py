@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import linecache
 import sys
 from collections.abc import Callable, Iterator
@@ -148,11 +149,12 @@ class Trace:
         Other failures get a flag each if there are at most `limit`, or else one for each class of error.
         """
         are_many = len({failure for _, failure in self.checks if failure not in self._lines}) > limit
+        keys = [(x.error, line) if (line := self._lines.get(x)) or are_many else x for _, x in self.checks]
+        # While there are flags to spare, only neighbours share one, so that the first to fail is known.
+        runs = [number for number, (_, run) in enumerate(itertools.groupby(keys)) for _ in run]
         groups: dict[object, list[tuple[Node, Failure]]] = {}
-        for flag, failure in self.checks:
-            line = self._lines.get(failure)
-            key = (failure.error, line) if line or are_many else failure
-            groups.setdefault(key, []).append((flag, failure))
+        for key, run, check in zip(keys, runs, self.checks, strict=True):
+            groups.setdefault(run if runs[-1] < limit else key, []).append(check)
         merged = []
         for group in groups.values():
             flags, failures = zip(*group, strict=True)

@@ -104,3 +104,14 @@ def test_the_first_index_that_is_out_of_range_names_its_line(ends, line):
     for call in (run, on_device):
         with pytest.raises(IndexError, match=expected):
             call(_nest, np.ones(6), np.array(ends))
+
+
+@pytest.mark.parametrize(
+    "get", [lambda a, at: a[at].sum(), lambda a, at: fori_loop(0, 99, lambda i, s: s + a[at[i]], a[0])]
+)
+def test_a_line_that_runs_twice_does_not_hide_a_failure_in_between(get):
+    def between(a, good, bad):
+        return get(a, good) + a[bad[0]] + get(a, bad)
+
+    with pytest.raises(IndexError, match=rf"^test_accesses.py:{between.__code__.co_firstlineno + 1}: "):
+        on_device(between, np.ones(3), np.zeros(99, int), np.full(99, 5))
