@@ -20,7 +20,8 @@ from fusecl.runtime import replay
 
 BATCH = 8
 """Programs in one compiled function, which share a build."""
-_FILE = "random_loops.py"
+_FILES = (f"random_loops_{k}.py" for k in itertools.count())
+"""Checks on one line of one file share a flag, so each program has a file to itself."""
 _LARGEST_FLOAT = 2**12
 """A few products and sums of such whole numbers are exact in float32, in any order."""
 _HEADER = "import numpy as np\nfrom fusecl import cond, fori_loop, scan, vmap, while_loop\n\n\n"
@@ -132,24 +133,29 @@ def under(regime):
         yield
 
 
+def _fresh(groups):
+    """A program may write to its arguments."""
+    return [[x.copy() for x in args] for args in groups]
+
+
 def verify(*cases, runner=fusecl.compile):
     """In one compiled function. A case that always raises must be alone."""
     compiled = runner(lambda groups: [x.function(*args) for x, args in zip(cases, groups, strict=True)])
     for turn in range(max(len(x.returning) for x in cases)):
         runs = [x.returning[turn % len(x.returning)] for x in cases]
-        for results, (_, expected) in zip(compiled([args for args, _ in runs]), runs, strict=True):
+        for results, (_, expected) in zip(compiled(_fresh(args for args, _ in runs)), runs, strict=True):
             for got, want in zip(results, expected, strict=True):
                 np.testing.assert_array_equal(np.asarray(got), np.asarray(want), strict=True)
     for case in cases:
         for args, raised in case.raising:
             groups = [args if x is case else x.returning[0][0] for x in cases]
-            _require_error(lambda groups=groups: compiled(groups), case, raised)
+            _require_error(lambda groups=groups: compiled(_fresh(groups)), case, raised)
 
 
 def case_of(program):
     """None if the program shows nothing, as when its floats would be rounded."""
     scope = {}
-    exec(compile(_HEADER + program.source("program"), _FILE, "exec"), scope)
+    exec(compile(_HEADER + program.source("program"), next(_FILES), "exec"), scope)
     try:
         return Case(scope["program"], program.arguments(), program.arguments(is_wild=True))
     except Inexact:
@@ -172,7 +178,7 @@ def _completes(case, line):
     reached = set()
 
     def note(frame, event, _):
-        if frame.f_code.co_filename == _FILE:
+        if frame.f_code.co_filename == case.function.__code__.co_filename:
             reached.add(frame.f_lineno)
             return note
 
