@@ -78,7 +78,9 @@ class Emitter:
             self._homes[variable] = inner
             yield inner, variable.expr
 
-    def ordered(self, loop: type[For | While], *header: Any, when: bool = True, **hints: bool) -> partial:
+    def ordered(
+        self, loop: Callable[..., For | While], *header: Any, when: bool = True, **hints: bool
+    ) -> partial:
         """A loop, less its body, whose steps the driver must not reorder."""
         return partial(loop, *header, is_ordered=when and reorders_steps(self.target), **hints)
 
