@@ -6,16 +6,14 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from fusecl.arguments import Binder, Call, Place, Rebind
+from fusecl.arguments import Binder, Call, Place, Rebind, Spec
 from fusecl.entry import Entry
 from fusecl.families import Family, SharedTrace, Symbols
 from fusecl.inspection.lowered import Lowered, built
-from fusecl.ir.errors import DeviceError
 from fusecl.ir.formula import Values
 from fusecl.ir.guards import Guard
 from fusecl.options import Options
-from fusecl.runtime.array import Array
-from fusecl.runtime.device import Device, choose_device, refuse_if_forked
+from fusecl.runtime.device import Device, refuse_if_forked
 from fusecl.runtime.executable import Executable
 from fusecl.tracer.boundary import Traced, trace_function
 from fusecl.tracer.state.reads import Changed
@@ -36,7 +34,16 @@ class RetracingWarning(UserWarning):
 
 
 class Cache:
-    def __init__(self, name: str, function: Callable[..., Any], options: Options, binder: Binder) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        options: Options,
+        binder: Binder,
+        device: Callable[[Sequence[Any]], Device],
+    ) -> None:
+        """`device` gives the one for a call's values."""
+        self._device = device
         self._name, self._function, self._options, self._binder = name, function, options, binder
         self._entries: dict[Key, list[Entry]] = {}
         """For each signature, the entries for the states that it has met, the latest first."""
@@ -93,11 +100,22 @@ class Cache:
             self._new_entry(entry.trace, call, rooms)
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
-        def lower(trace: SharedTrace, call: Call, _: object) -> Lowered:
-            device = self._device([*call.values, *trace.traced.state.values(call.objects)])
-            _, symbols = trace.bounds(trace.traced.sizing.guards.examples, device)
-            return Lowered(trace.traced.graph, self._options, device, symbols=symbols)
+        """A call that a trace with run-time sizes serves is shown as it would run."""
 
+        def lower(trace: SharedTrace, call: Call, _: object = None) -> Lowered:
+            values = [*call.values, *trace.traced.state.values(call.objects)]
+            examples = trace.traced.sizing.guards.examples
+            sizes = examples if Spec in map(type, values) else trace.sizes(values, call.objects)
+            device = self._device(values)
+            return Lowered(
+                trace.traced.graph, self._options, device, symbols=trace.symbols(sizes, device), sizes=sizes
+            )
+
+        call = Call(self._binder, args, kwargs)
+        with self._lock:
+            is_open = call.key not in self._entries or self._entries[call.key][0].trace.traced.sizing.origins
+            if is_open and isinstance(shared := self._shared(call), SharedTrace):
+                return lower(shared, call)
         return self._attempted(args, kwargs, lower, Family(self._options.dynamic))[0]
 
     def _family(self, key: Key) -> Family:
@@ -185,15 +203,6 @@ class Cache:
         return trace_function(
             self._name, call.applier(self._function, varying), call.parameters(varying), *options
         )
-
-    def _device(self, values: Sequence[Any]) -> Device:
-        chosen, arrays = self._options.device, [x for x in values if type(x) is Array]
-        device = arrays[0].device if arrays and chosen is None else choose_device(chosen)
-        if stray := next((array.device for array in arrays if array.device is not device), None):
-            raise DeviceError(
-                f"{self._name} runs on {device}, but got an Array on {stray}. Move it with to_device"
-            )
-        return device
 
     def _warn_of_retracing(self, call: Call, cause: Guard | Changed | None, earlier: Key | None) -> None:
         if self._compilations < _TRACES_BEFORE_WARNING or self._has_warned or not earlier:

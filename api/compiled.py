@@ -7,7 +7,7 @@ import functools
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 from fusecl import reference
@@ -16,10 +16,11 @@ from fusecl.cache import Cache, RetracingWarning
 from fusecl.entry import Entry, StaleCaptureWarning
 from fusecl.inspection.lowered import Lowered
 from fusecl.inspection.profiling import RUNS, Profile, copied_arguments, profile_of
-from fusecl.ir.errors import ArgumentError, DTypeError
+from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
 from fusecl.ir.plan import Launch
 from fusecl.options import Options, names, positions
-from fusecl.runtime.device import Device
+from fusecl.runtime.array import Array
+from fusecl.runtime.device import Device, choose_device
 from fusecl.runtime.sizing import Outgrown
 from fusecl.tracer.boundary import call_inline
 from fusecl.tracer.frontend.calls import entry_point, numba_source
@@ -44,7 +45,9 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._options, self._binder = options, Binder(function, options)
-        self._cache = Cache(self._name, function, options, self._binder)
+        self._cache = Cache(
+            self._name, function, options, self._binder, functools.partial(_device, self._name, options)
+        )
         self._receivers: dict[int, object] = {}
         self._live_classes: set[type] = set()
         """Those whose objects have turned out to be live as `self`, and so need no token."""
@@ -139,6 +142,14 @@ class Compiled:
             if not entry.learns_of_overlap(values, call, self._binder.lessons):
                 return entry, values, call
             self._cache.drop_traces()
+
+
+def _device(name: str, options: Options, values: Sequence[Any]) -> Device:
+    arrays = [x for x in values if type(x) is Array]
+    device = arrays[0].device if arrays and options.device is None else choose_device(options.device)
+    if stray := next((array.device for array in arrays if array.device is not device), None):
+        raise DeviceError(f"{name} runs on {device}, but got an Array on {stray}. Move it with to_device")
+    return device
 
 
 def _forget(owner: weakref.ref[Compiled], identity: int) -> None:

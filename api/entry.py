@@ -29,7 +29,7 @@ class Entry:
         self._name, self.executable, self.on_device = name, executable, traced.on_device
         self._assemble, self._state, self.inputs = traced.assemble, traced.state, len(traced.graph.inputs)
         self._parameters, self._sizes = traced.graph.inputs, sizes
-        self.sized = executable.sized(sizes) if traced.sizing.guards.symbols else None
+        self.sized = executable.sized(sizes)
         self._state_sizes = [
             (at, axis, sizes[k])
             for k, (at, axis) in traced.sizing.origins.items()

@@ -1,7 +1,7 @@
 """Calls that differ only in lengths and integers, and the traces and plans that they share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusecl.arguments import Call, Place
 from fusecl.ir.formula import Formula, Values
@@ -20,6 +20,12 @@ Lengths = Mapping[Place, int]
 Symbols = Mapping[int, Formula]
 
 
+class _Plan(NamedTuple):
+    bounds: Bounds
+    device: Device
+    executable: Executable
+
+
 class SharedTrace:
     """A trace, and its plans. Each plan serves the sizes within its bounds."""
 
@@ -29,7 +35,7 @@ class SharedTrace:
         self._volumes = Volumes(traced.graph, self._guards)
         self.rooms = {k: self._guards.examples[k] for k in traced.graph.demands}
         """The most that the lengths without a limit have needed."""
-        self._plans: list[tuple[Bounds, Device, Executable]] = []
+        self._plans: list[_Plan] = []
 
     def fits(self, lengths: Lengths) -> bool:
         """An empty array has a trace of its own."""
@@ -47,22 +53,30 @@ class SharedTrace:
     def broken_guard(self, sizes: Values) -> Guard | None:
         return next((guard for guard in self._guards if not guard.holds(sizes)), None)
 
-    def bounds(self, sizes: Values, device: Device) -> tuple[Bounds, Symbols]:
-        """For a new plan."""
-        bounds = self._volumes.bounds(sizes, connect(device).pool.largest)
-        return bounds, with_ranges(self._guards, bounds.ranges)
+    def _serving(self, sizes: Values, device: Device) -> _Plan | None:
+        return next(
+            (x for x in self._plans if x.device is device and self._volumes.serves(x.bounds, sizes)), None
+        )
+
+    def _new_bounds(self, sizes: Values, device: Device) -> Bounds:
+        return self._volumes.bounds(sizes, connect(device).pool.largest if self._guards.symbols else 0)
+
+    def symbols(self, sizes: Values, device: Device) -> Symbols:
+        """With the bounds of the plan that serves these sizes, or that would be built for them."""
+        plan = self._serving(sizes, device)
+        return with_ranges(self._guards, (plan.bounds if plan else self._new_bounds(sizes, device)).ranges)
 
     def plan(
         self, sizes: Values, device: Device, build: Callable[[Symbols], Executable]
     ) -> tuple[Executable, Values]:
         """With the sizes, in which each room is as large as the plan allows."""
-        serving = (x for x in self._plans if x[1] is device and self._volumes.serves(x[0], sizes))
-        if not (found := next(serving, None)):
-            bounds, symbols = self.bounds(sizes, device)
-            found = bounds, device, build(symbols)
-            self._plans = [found, *self._plans][:_MOST_PLANS]
+        if not (plan := self._serving(sizes, device)):
+            bounds = self._new_bounds(sizes, device)
+            plan = _Plan(bounds, device, build(with_ranges(self._guards, bounds.ranges)))
+            self._plans = [plan, *self._plans][:_MOST_PLANS]
         self.rooms = {k: sizes[k] for k in self.rooms}
-        return found[2], {**sizes, **{k: found[0].ranges.get(k, (0, sizes[k]))[1] for k in self.rooms}}
+        rooms = {k: plan.bounds.ranges[k][1] for k in self.rooms if k in plan.bounds.ranges}
+        return plan.executable, {**sizes, **rooms}
 
 
 class Family:

@@ -142,8 +142,9 @@ class Graph:
         return dataclasses.replace(self, **changes)
 
     def pruned(self) -> Graph:
-        """Without the nodes that no output depends on."""
-        live = set(unseen_ancestors(self.outputs.values(), set()))
+        """Without the nodes that no output depends on, and no shape may."""
+        counts = (node for node in self.nodes if node.op == "count")
+        live = set(unseen_ancestors([*self.outputs.values(), *counts], set()))
         return self.replace(nodes=tuple(node for node in self.nodes if node in live))
 
     def users(self) -> dict[Node, list[Node]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from fusecl.ir.formula import LONGEST_AXIS, Formula, Symbol, Values
 
@@ -33,8 +33,14 @@ class Tracer(Protocol):
     def as_scalar(self, size: Any) -> Any:
         """A traced Python integer."""
 
-    def require_equal(self, first: Any, second: Any) -> None:
-        """Make the call raise unless two lengths agree."""
+    def require(self, lengths_agree: Any) -> None:
+        """Make the call raise unless a traced bool is true."""
+
+    def can_stretch_counts(self) -> bool:
+        """Whether a count of 1 may be broadcast. A derivative would have to know that it is."""
+
+    def refuse(self, count: Any) -> NoReturn:
+        """Python needs what only the data can tell."""
 
 
 class Guards:
@@ -43,8 +49,12 @@ class Guards:
         self.symbols: list[Symbol] = []
         self.examples: dict[int, int] = {}
         """The values in the call that is being traced. Counts have none."""
-        self.known: dict[int, Formula] = {}
+        self._known: dict[int, Formula] = {}
         """The symbols that have turned out to equal a number, or a formula of others."""
+        self._zeros: list[Formula] = []
+        """The other formulas that have turned out to be 0."""
+        self.equalities = 0
+        """How many of both there are."""
         self._recorded: dict[tuple[Formula, str], Guard] = {}
         self.is_closed = False
 
@@ -65,7 +75,9 @@ class Guards:
         return iter(self._recorded.values())
 
     def resolved(self, formula: Formula) -> Formula:
-        return formula.replaced(self.known) if self.known else formula
+        formula = formula.replaced(self._known) if self._known else formula
+        zeros = (zero.replaced(self._known) * sign for zero in self._zeros for sign in (1, -1))
+        return next((rest for zero in zeros if (rest := formula - zero).constant is not None), formula)
 
     def answer(self, formula: Formula, relation: str) -> bool | None:
         """Whether `formula relation 0`, for `>=` or `==`. None if only the data can tell."""
@@ -83,7 +95,8 @@ class Guards:
         return holds
 
     def identify(self, formula: Formula) -> None:
-        """Take `formula` for 0 from now on, if that gives the value of its latest symbol."""
+        """Take `formula` for 0 from now on. If it can, it gives the value of its latest symbol."""
+        self.equalities += 1
         for symbol in sorted(formula.symbols, key=lambda x: -x.number):
             factor = dict(formula.terms).get((symbol,), 0)
             rest = formula - symbol.formula * factor
@@ -93,8 +106,9 @@ class Guards:
                 # `n == n // 2 * 2` would only make formulas longer, and a sum's parts may be negative.
                 if all(n > 0 for atoms, n in value.terms if atoms):
                     solved = {symbol.number: value}
-                    self.known = {k: x.replaced(solved) for k, x in self.known.items()} | solved
+                    self._known = {k: x.replaced(solved) for k, x in self._known.items()} | solved
                     return
+        self._zeros += [formula] * (not formula.is_counted)
 
     def _learn(self, formula: Formula, relation: str) -> None:
         if relation == "==":

@@ -19,7 +19,7 @@ from fusecl.ir.guards import Guards
 _HIGHEST_POWER = 4
 _USUAL_BITS = (12, 24, 36, 64)
 _DIVISIONS = (operator.floordiv, operator.mod, operator.truediv)
-_ACT_FOR_THE_USER = "fusecl.tracer.frontend."
+_ACT_FOR_THE_USER = ("fusecl.tracer.frontend.", "fusecl.tracer.statements.conditions")
 
 
 def _is_asked_by_library() -> bool:
@@ -74,6 +74,8 @@ def _comparison(function: Callable[[Any, Any], Any], sign: int, gap: int | None)
         elif type(other) is int and other in (0, 1) and _is_asked_by_library():
             # Short cuts for empty and single elements cannot be taken for a count.
             answer = sign < 0
+        if answer is None and _is_asked_by_library():
+            self.guards.tracer.refuse(self if is_counted(self) else other)
         return function(on_device(self), on_device(other)) if answer is None else answer
 
     return compare
@@ -95,17 +97,17 @@ def _low_bits(value: Formula, mask: Formula) -> Formula | None:
 
 
 class Size:
-    __slots__ = ("_formula", "_known", "guards")
+    __slots__ = ("_equalities", "_formula", "guards")
     __class__ = property(lambda _: int)  # type: ignore[assignment]
 
     def __init__(self, formula: Formula, guards: Guards) -> None:
         self._formula, self.guards = formula, guards
-        self._known: object = None
+        self._equalities = 0
 
     @property
     def formula(self) -> Formula:
-        if self._known is not self.guards.known:
-            self._formula, self._known = self.guards.resolved(self._formula), self.guards.known
+        if self._equalities != self.guards.equalities:
+            self._formula, self._equalities = self.guards.resolved(self._formula), self.guards.equalities
         return self._formula
 
     __add__, __radd__ = _operators(operator.add, operator.add)
@@ -155,7 +157,7 @@ class Size:
 
     def __index__(self) -> int:
         if self.formula.is_counted:
-            return operator.index(on_device(self))
+            self.guards.tracer.refuse(self)
         value = self.formula.value(self.guards.examples)
         self.guards.answer(self.formula - value, "==")
         return value
@@ -243,7 +245,7 @@ def is_one(n: Any) -> bool:
 
 def is_many(n: Any) -> bool:
     """As `is_one`, for `n > 1`."""
-    return is_size(n := settled(n)) or n > 1
+    return n > 1 if type(n) is not Size else n.formula.range()[1] > 1
 
 
 def is_zero(n: Any) -> bool:
@@ -257,7 +259,7 @@ def agree(a: Any, b: Any) -> bool:
         return bool(a == b)
     guards, difference = (a if is_size(a) else b).guards, formula_of(a) - formula_of(b)
     if (answer := guards.answer(difference, "==")) is None:
-        guards.tracer.require_equal(a, b)
+        guards.tracer.require(on_device(a) == on_device(b))
         guards.identify(difference)
     return answer is not False
 
@@ -272,9 +274,34 @@ def broadcast(a: Any, b: Any) -> Any:
         return a
     if is_one(a):
         return b
-    if agree(a, b):
-        return settled(b if is_size(a) and (is_counted(a) or not is_size(b)) else a)
-    return b if a == 1 else a if b == 1 else None
+    if not is_counted(a) and not is_counted(b):
+        return (
+            settled(b if is_size(a) and not is_size(b) else a)
+            if a == b
+            else b
+            if a == 1
+            else a
+            if b == 1
+            else None
+        )
+    if not (is_counted(a) and is_counted(b)):
+        count, known = (a, b) if is_counted(a) else (b, a)
+        return count if known == 1 else known if stretches(count, known) else None
+    if are_same([a], [b]) or not a.guards.tracer.can_stretch_counts():
+        return a if agree(a, b) else None
+    first, second = on_device(a), on_device(b)
+    a.guards.tracer.require((first == second) | (first == 1) | (second == 1))
+    return least(greatest(a, b), greatest(a, b) * least(a, b))
+
+
+def stretches(n: Any, wanted: Any) -> bool:
+    """Whether an axis can be broadcast to a length. For a count, the call raises unless it can."""
+    if is_one(n) or are_same([n], [wanted]):
+        return True
+    if not is_counted(n) or not n.guards.tracer.can_stretch_counts():
+        return (not is_counted(n) and is_counted(wanted) and n == 1) or agree(n, wanted) or n == 1
+    n.guards.tracer.require((on_device(n) == on_device(wanted)) | (on_device(n) == 1))
+    return True
 
 
 def least(a: Any, b: Any) -> Any:

@@ -14,12 +14,12 @@ from fusecl.ir.graph import Graph
 from fusecl.ir.layout import TensorDesc
 from fusecl.ir.plan import Edges, Launch, Plan
 from fusecl.runtime import transfers
-from fusecl.runtime.array import Array, PendingCheck, signature_of
+from fusecl.runtime.array import Array, PendingCheck
 from fusecl.runtime.constants import shared_copy
 from fusecl.runtime.device import Connection, Device, connect, fault
 from fusecl.runtime.pool import Lease
 from fusecl.runtime.replay import Replay
-from fusecl.runtime.sizing import CallSizes, Result, trimmed
+from fusecl.runtime.sizing import CallSizes, trimmed
 
 _MOST_PENDING_CHECKS = 32
 
@@ -29,7 +29,11 @@ Checks = tuple[PendingCheck, ...]
 class Executable:
     def __init__(self, device: Device, plan: Plan, graph: Graph, edges: Edges) -> None:
         self._device, connection = device, connect(device)
-        self._edges, self._plan = edges, dataclasses.replace(plan, constants={}, kernels={})
+        self._edges, self._plan = (
+            edges,
+            dataclasses.replace(plan, constants=dict.fromkeys(plan.constants), kernels={}),
+        )
+        self._graph = graph.replace(inputs=(), nodes=(), outputs={})
         connection.pool.check(max(plan.sizes.values(), default=0))
         self._inputs = [
             (position, slot, node.dtype, plan.scalars[slot].type if slot in plan.scalars else None)
@@ -37,17 +41,6 @@ class Executable:
         ]
         self._outputs, self._checks, self._demands = plan.outputs, graph.checks, graph.demands
         self._writes, self.written = graph.writes, set(graph.writes.values())
-        self._results = [
-            Result(name, slot, desc, signature_of(device, desc))
-            for name, (slot, desc) in plan.outputs.items()
-            if name not in graph.writes
-            and name not in (*graph.checks, *edges.counts.values(), *graph.demands.values())
-        ]
-        lent = {*plan.constants, *plan.inputs}
-        self._own = [(slot, nbytes) for slot, nbytes in plan.sizes.items() if slot not in lent]
-        self._small_results = _small_results(plan, graph, edges) if connection.pool.shares_memory else {}
-        self._changed = [*self._small_results, *(plan.outputs[name][0] for name in graph.writes)]
-        """The slots whose contents have to reach the host, if their memory is borrowed."""
         try:
             self._replay = Replay(connection, plan)
             self._constants = {slot: shared_copy(connection, x) for slot, x in plan.constants.items()}
@@ -57,13 +50,14 @@ class Executable:
 
     def sized(self, values: Values) -> CallSizes:
         """For all calls whose run-time sizes have these values."""
-        return CallSizes(self._device, self._plan, self._edges, values, self._results)
+        shares_memory = connect(self._device).pool.shares_memory
+        return CallSizes(self._device, self._plan, self._graph, self._edges, values, shares_memory)
 
     def __call__(
         self,
         arguments: Sequence[Any],
         on_device: bool,
-        sizes: CallSizes | None = None,
+        sizes: CallSizes,
         seconds: dict[Launch, list[float]] | None = None,
     ) -> dict[str, Any]:
         """The outputs by name: `Array`s at once if `on_device`, and else NumPy arrays when they are ready.
@@ -71,7 +65,7 @@ class Executable:
         The caller sees to it that the arguments in `written` are safe to write.
         """
         connection = connect(self._device)
-        values: dict[int, Any] = dict(sizes.scalars) if sizes else {}
+        values: dict[int, Any] = {}
         leases: dict[int, Lease] = {}
         borrowed: dict[int, NDArray[Any]] = {}
         checks: Checks = ()
@@ -91,40 +85,39 @@ class Executable:
                     else:
                         leases[slot] = transfers.upload(connection, array, position in self._edges.inputs)
                         values[slot] = leases[slot].block.buffer
-            for slot, nbytes in self._own:
-                if slot in self._small_results and not on_device:
-                    borrowed[slot] = empty(*self._small_results[slot])
+            for slot, nbytes in sizes.own:
+                if slot in sizes.small and not on_device:
+                    borrowed[slot] = empty(*sizes.small[slot])
                     values[slot] = transfers.borrow(connection, borrowed[slot], True)
                 else:
                     leases[slot] = connection.pool.take(nbytes)
                     values[slot] = leases[slot].block.buffer
             try:
-                self._replay.run(values, seconds)
+                self._replay.run(values, sizes.scalars, seconds)
                 if borrowed and not connection.reads_any_pointer:
                     # Dropping one of these events would wait for it, and each wait wakes a thread.
                     _reads = [
                         transfers.hand_back(connection, values[slot], borrowed[slot])
-                        for slot in self._changed
+                        for slot in sizes.changed
                         if slot in borrowed
                     ]
             finally:
                 # Also after Ctrl-C: the caller's memory must not be used once the call is over.
                 connection.queue.finish() if borrowed else connection.queue.flush()
-            if sizes and self._demands:
+            if self._demands:
                 sizes.require_room(self._integers(self._demands, leases, borrowed))
             if checks or self._checks:
                 checks = self._checked(arguments, on_device, leases, checks)
             results = self._written_back(connection, arguments, leases, borrowed) if self._writes else {}
-            described = (
-                sizes.results(self._integers(self._edges.counts, leases, borrowed))
-                if sizes
-                else self._results
-            )
+            described = sizes.results
+            if self._edges.counts:
+                counted = sizes.counted_results(self._integers(self._edges.counts, leases, borrowed))
+                described = described + counted
+                leases |= {x.slot: trimmed(connection, leases[x.slot], x.desc) for x in counted if on_device}
             for name, slot, desc, signature in described:
                 if on_device:
-                    lease = trimmed(connection, leases[slot], desc) if sizes else leases[slot]
-                    results[name] = Array(self._device, lease, desc, signature, checks)
-                elif slot in borrowed and slot in self._small_results:
+                    results[name] = Array(self._device, leases[slot], desc, signature, checks)
+                elif slot in borrowed and slot in sizes.small:
                     results[name] = borrowed[slot]
                 else:
                     results[name] = transfers.download(connection, leases[slot], desc, is_last_use=True)
@@ -195,22 +188,6 @@ class Executable:
                 desc = TensorDesc(desc.dtype, argument.shape) if name in self._edges.shapes else desc
                 argument[...] = transfers.download(connection, leases[slot], desc, is_last_use=True)
         return results
-
-
-def _small_results(
-    plan: Plan, graph: Graph, edges: Edges
-) -> dict[int, tuple[tuple[int, ...], np.dtype[Any]]]:
-    """By slot, those that kernels can write straight to a new array. A driver's copy would take longer."""
-    slots = [slot for slot, _ in plan.outputs.values()]
-    return {
-        slot: (desc.dims, desc.dtype)
-        for name, (slot, desc) in plan.outputs.items()
-        if name not in (*graph.writes, *graph.checks, *edges.shapes)
-        and slot not in (*plan.constants, *plan.inputs)
-        and slots.count(slot) == 1
-        and desc.blocking.order == tuple(range(len(desc.dims)))
-        and 0 < plan.sizes[slot] == desc.blocking.size * desc.dtype.itemsize < transfers.WORTH_SHARING
-    }
 
 
 def _still_open(inherited: Checks) -> Checks:

@@ -24,7 +24,7 @@ class WithHostScalars(Executable):
         self,
         arguments: Sequence[Any],
         on_device: bool,
-        sizes: CallSizes | None = None,
+        sizes: CallSizes,
         seconds: dict[Launch, list[float]] | None = None,
     ) -> dict[str, Any]:
         computed = interpret(self._host, [arguments[k] for k in self._positions])

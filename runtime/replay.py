@@ -29,6 +29,7 @@ class Replay:
         self._kernels: dict[Launch, cl.Kernel] = {}
         self._users: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)
         self._queued = 0
+        self._sizes: Mapping[int, Any] | None = None
         self._throttles: dict[For, Throttle] = defaultdict(Throttle)
         self._budgets: dict[Resume, int] = {}
         program = built_program(connection, plan) if plan.kernels else None
@@ -49,10 +50,16 @@ class Replay:
             for kernel, position in users[slot]:
                 set_argument(kernel, position, value)
 
-    def run(self, values: dict[int, Any], seconds: dict[Launch, list[float]] | None) -> None:
+    def run(
+        self, values: dict[int, Any], sizes: Mapping[int, Any], seconds: dict[Launch, list[float]] | None
+    ) -> None:
         """`values` are for the slots that are not bound for good. `seconds` gets each launch's times."""
         connection = self._connection
         with connection.lock:
+            if sizes is not self._sizes:
+                self._sizes = None  # Ctrl-C may strike half way.
+                self.bind(sizes)
+                self._sizes = sizes
             self.bind(values)
             if seconds is None:
                 self._queue(connection.queue, self._steps, values, None)

@@ -5,6 +5,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.graph import subgraphs
 from fusecl.ir.interpreter import evaluate
+from fusecl.ir.primitives.contraction import DEPTH_GRAIN
 from fusecl.ir.verify import verify
 from fusecl.passes.sizes.find_limits import find_limits
 from fusecl.passes.sizes.pad import pad
@@ -41,7 +42,11 @@ def interpret_padded(graph, symbols, sizes, arguments):
         x: _with_junk(np.asarray(a, x.dtype), x, sizes) for x, a in zip(graph.inputs, arguments, strict=True)
     }
     for node in graph.nodes:
-        values[node] = _with_junk(evaluate(node, [values[x] for x in node.inputs]), node, sizes)
+        operands = [values[x] for x in node.inputs]
+        if depth := node.attrs.get("depth"):
+            end = depth.ceiling(DEPTH_GRAIN).value(sizes) * DEPTH_GRAIN
+            operands = [operands[0][..., :end], operands[1][..., :end, :]]
+        values[node] = _with_junk(evaluate(node, operands), node, sizes)
     outputs = {name: np.array(values[node]) for name, node in graph.outputs.items()}
     if short := {k: int(n) for k, name in graph.demands.items() if (n := outputs[name]) > sizes[k]}:
         raise Outgrown(short)
@@ -51,3 +56,23 @@ def interpret_padded(graph, symbols, sizes, arguments):
         is_flat = name not in edges.outputs
         outputs[name] = x.ravel()[: np.prod(shape)].reshape(shape) if is_flat else x[*map(slice, shape)]
     return outputs
+
+
+class Interpreted:
+    """Stands in for a built plan, so that a compiled function runs with no device."""
+
+    def __init__(self, graph, options, device, symbols):
+        self._graph, self._symbols, self.written = graph, symbols, set(graph.writes.values())
+
+    def sized(self, sizes):
+        return sizes
+
+    def __call__(self, arguments, on_device, sizes):
+        outputs = interpret_padded(self._graph, self._symbols, sizes or {}, arguments)
+        for name, (error, message) in self._graph.checks.items():
+            if outputs.pop(name):
+                raise error(message)
+        for name, position in self._graph.writes.items():
+            arguments[position][...] = outputs[name]
+            outputs[name] = arguments[position]
+        return outputs

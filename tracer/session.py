@@ -21,7 +21,7 @@ from fusecl.tracer.arrays.storage import Storage
 from fusecl.tracer.sizing import Sizing
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import Binding
-from fusecl.tracer.state.captures import Captures, Lessons
+from fusecl.tracer.state.captures import Captures, Lessons, Retrace
 from fusecl.tracer.state.reads import Path
 from fusecl.tracer.statements.body import Body, Restart, bodies_around
 from fusecl.tracer.trace import Trace, current_trace, located
@@ -44,12 +44,13 @@ class Retreat:
     pinned: set[Path] = field(default_factory=set)
     unrolled_steps: int = 0
     """Loops of up to so many steps are unrolled."""
+    compacts_early: bool = False
 
 
 class Session(Trace):
     def __init__(self, lessons: Lessons, retreat: Retreat) -> None:
         super().__init__()
-        self.sizing = Sizing()
+        self.sizing, self.compacts_early = Sizing(), retreat.compacts_early
         self.retreat, self._package = retreat, lessons.package
         self.scratch, self.captures = Scratch(), Captures(self, lessons, retreat.pinned, self.is_installed)
         self.lift = lambda value: self.scratch.lift(revealed(value))
@@ -70,6 +71,10 @@ class Session(Trace):
         self.frozen: dict[int, Any] = {}
         """The lists and dicts that stand for one of several."""
         self.stand_ins: dict[Hashable, Any] = {}
+
+    def compact_early(self) -> NoReturn:
+        self.retreat.compacts_early = True
+        raise Retrace
 
     def is_installed(self, package: str) -> bool:
         return package != self._package and kinds.is_installed(package)

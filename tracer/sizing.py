@@ -2,18 +2,20 @@
 
 import functools
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import ShapeError
 from fusecl.ir.formula import Symbol
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.guards import Guards
-from fusecl.ir.sizes import Size, formula_of, on_device
+from fusecl.ir.sizes import Size, formula_of
 from fusecl.tracer.arrays.array import Form, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.extents import fail_if
-from fusecl.tracer.trace import Trace, active_trace, operation, user_source
+from fusecl.tracer.trace import Trace, active_trace, current_trace, is_differentiated, operation, user_source
 
 SIZES = "<sizes>"
 """The key under which a call's outputs hold the values of its symbols."""
@@ -87,7 +89,16 @@ class Sizing:
         count, owner, _ = self._counts[symbol.number]
         return active_trace(count).reach(count, owner)
 
-    def require_equal(self, first: Any, second: Any) -> None:
+    def require(self, lengths_agree: Any) -> None:
         with operation():
             message = "two lengths that must agree do not, where the data decide one"
-            fail_if(on_device(first) != on_device(second), ShapeError, message)
+            fail_if(np.logical_not(lengths_agree), ShapeError, message)
+
+    def can_stretch_counts(self) -> bool:
+        return not is_differentiated(current_trace())
+
+    def refuse(self, count: Size) -> NoReturn:
+        self.as_scalar(count)._refuse(
+            "It is a length that the data decide. Keep a fixed shape here: np.where(mask, x, fill), or "
+            "x[start + np.arange(n)]"
+        )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Trace:
 
     sizing: Any
     """Of the outermost trace."""
+    compacts_early = False
+    """Whether `x[mask]` is compacted where it is made, and not only where that is needed."""
 
     def __init__(self, parent: Trace | None = None, is_body: bool = False) -> None:
         self.parent = parent
@@ -78,6 +80,10 @@ class Trace:
         self.spoiled: list[Any] = []
         """These two hold storages, in the outermost trace."""
         self._seen: set[Node] = set()
+
+    def compact_early(self) -> NoReturn:
+        """A loop or a branch needs a selection from outside it compacted."""
+        raise NotImplementedError
 
     def add_input(self, node: Node) -> Node:
         self.inputs.append(node)

@@ -14,7 +14,7 @@ from fusecl.inspection.exec_graph import ExecNode, exec_graph
 from fusecl.inspection.explanation import explain
 from fusecl.inspection.picture import Dot, picture
 from fusecl.ir.errors import ArgumentError, LayoutError
-from fusecl.ir.formula import Formula
+from fusecl.ir.formula import Formula, Values
 from fusecl.ir.graph import Graph, all_nodes
 from fusecl.ir.layout import TensorDesc, rank_of
 from fusecl.ir.plan import Edges, launches
@@ -28,6 +28,7 @@ from fusecl.runtime.device import Device
 from fusecl.runtime.executable import Executable
 from fusecl.runtime.host_scalars import WithHostScalars
 from fusecl.runtime.misfits import BuildFailure, Misfit
+from fusecl.runtime.sizing import slot_bytes
 from fusecl.tuning import Tuner
 
 _QUOTED_LINES = 6
@@ -70,16 +71,17 @@ class Lowered:
         keeps_stages: bool = True,
         target: Target | None = None,
         symbols: Mapping[int, Formula] | None = None,
+        sizes: Values | None = None,
     ) -> None:
         """It `keeps_stages` to be looked at, and then runs nothing, not even to tune.
 
-        `symbols` are the graph's run-time sizes, with their bounds.
+        `symbols` are the graph's run-time sizes, with their bounds, and `sizes` their values in one call.
         """
         self._device, self._stages, self._edges = device, {"traced": graph}, Edges()
         if symbols:
             graph, self._edges = pad(graph, symbols)
             self._stages["pad"] = graph
-        self._traced = graph
+        self._traced, self._sizes = graph, sizes or {}
         target, dump = target or device._target, os.environ.get("FUSECL_DUMP")
         layout = None if options.layout == "auto" else options.layout
         if layout:
@@ -125,7 +127,8 @@ class Lowered:
     @property
     def planned_bytes(self) -> int:
         """Device memory for one call: arguments, results and temporaries, without the constants."""
-        return sum(size for slot, size in self._plan.sizes.items() if slot not in self._plan.constants)
+        sizes = slot_bytes(self._plan, self._edges, self._sizes)
+        return sum(size for slot, size in sizes.items() if slot not in self._plan.constants)
 
     @property
     def constant_bytes(self) -> int:

@@ -68,13 +68,16 @@
 
 ## Into an array without padding, of whose row `room` elements are left.
 <%def name="store_unpadded()">
-    static inline __attribute__((always_inline)) void ${name}(__global ${S}* p, ${T} x, ${variant} room) {
+    static inline __attribute__((always_inline)) void ${name}(__global ${S}* p, ${T} x, long room) {
         % if width == 1:
         if (room > 0) *p = x;
         % else:
         if (room >= ${width}) {
             % if not dialect.target.is_cpu:
             if ((size_t)p % sizeof x == 0) *(__global ${T}*)p = x;
+            else
+            % elif variant == "streaming":
+            if ((size_t)p % sizeof x == 0) __builtin_nontemporal_store(x, (__global ${T}*)p);
             else
             % endif
             vstore${N}(x, 0, p);

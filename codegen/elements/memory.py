@@ -98,7 +98,10 @@ class Memory:
         for number, start in enumerate(starts):
             piece = lanes_of(bits, range(number * length, (number + 1) * length)) if starts[1:] else bits
             if unpadding := self.unpadding(buffer):
-                function = self._helper("store_unpadded", buffer, length)
+                streams = buffer.slot in self.streamed and _is_whole_lines(buffer, start, length)
+                function = self._dialect.helper(
+                    "store_unpadded", self._dialect.stored(buffer.dtype), length, "streaming" * streams
+                )
                 form = f"{function}({pointer} + {unpadding.offset(start)}, {{0}}, {unpadding.room(start)})"
                 yield Call(apply(form, piece))
                 continue

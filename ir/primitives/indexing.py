@@ -12,12 +12,13 @@ import numpy as np
 from fusecl.ir.graph import Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.primitives.registry import Kind, Layouts, Placement, Type, Value, primitive, require
+from fusecl.ir.sizes import has_sizes
 
 
 def _gather_type(x: Node, *indices: Node) -> Type:
     require(len(indices) == x.ndim > 0 and all(i.dtype == np.int64 for i in indices), "one int64 an axis")
     shape = broadcast_shape(index.shape for index in indices)
-    require(x.size or 0 in shape, "an empty array has no element to index")
+    require(x.size or has_sizes(shape) or 0 in shape, "an empty array has no element to index")
     return x.dtype, shape
 
 

@@ -21,7 +21,7 @@ def _count_type(value: Node, *, number: int) -> Type:
 
 @primitive("count", Kind.OTHER, _count_type, cost=0)
 def _count(value: Value, *, number: int) -> Value:
-    """Defines the symbol with that `number`. Only shapes refer to it, so padding has to come before pruning."""
+    """Defines the symbol with that `number`. Only shapes refer to it, until padding drops it."""
     return value
 
 

@@ -38,9 +38,7 @@ def pad(graph: Graph, symbols: Mapping[int, Formula]) -> tuple[Graph, Edges]:
             for count in (symbol for n in lengths for symbol in n.symbols if symbol.most):
                 edges.counts[count.number] = key = f"<{count.name}>"
                 outputs[key] = padder.count(count)
-            if name not in graph.writes and all(map(is_fixed, shape[1:])):
-                pass  # Its padding is at the end of its buffer.
-            elif any(n.is_counted for n in lengths):
+            if any(n.is_counted for n in lengths):
                 x = rules.reshaped(scope, x, shape, (math.prod(shape),))
             else:
                 edges.outputs[name] = unpadded(shape)
@@ -73,7 +71,9 @@ class _Padder:
                 self._add(node)
             return self.new[definition]
         if not self._parent:
-            raise UnsupportedError("a length that the data decide is used outside the function that found it")
+            raise UnsupportedError(
+                "a length that the data decide cannot be used inside a loop that is differentiated or batched"
+            )
         if symbol.number not in self.captured:
             self.captured[symbol.number] = build.parameter(symbol.name, np.int64, ())
             self._placed.add(self.captured[symbol.number])

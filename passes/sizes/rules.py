@@ -57,6 +57,8 @@ def _indices(scope: Scope, region: Region) -> list[Node]:
 
 def _gathered(x: Node, indices: Sequence[Node], shape: Shape) -> Node:
     """An argument is read where it lies, and not from a padded copy."""
+    if not x.size:
+        return build.make("empty", dtype=x.dtype, shape=shape)
     return build.broadcast(build.make("gather", x.inputs[0] if x.op == "copy" else x, *indices), shape)
 
 
@@ -69,7 +71,15 @@ def _at_bounds(scope: Scope, region: Region, base: Shape) -> Region | None:
 
 
 def _view(scope: Scope, node: Node, x: Node) -> Node:
-    if region := _at_bounds(scope, node.attrs["region"], x.shape):
+    traced, base = node.attrs["region"], node.inputs[0].shape
+    for length, step in zip(traced.shape, traced.steps, strict=True):
+        # It may broadcast a count of 1.
+        if (
+            sum(map(abs, step)) == sum(step) == 1
+            and formula_of(traced.start[axis := step.index(1)]).constant == 0
+        ):
+            x = scope.stretched(x, axis, base[axis], length, max(x.shape[axis], scope.bound(length)))
+    if region := _at_bounds(scope, traced, x.shape):
         return build.view(x, region)
     return _gathered(x, _indices(scope, node.attrs["region"]), scope.bounds(node.shape))
 

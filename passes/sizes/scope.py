@@ -8,7 +8,7 @@ from fusecl.ir import build
 from fusecl.ir.formula import Formula, Symbol
 from fusecl.ir.graph import Limits, Node
 from fusecl.ir.region import Region, Shape
-from fusecl.ir.sizes import formula_of
+from fusecl.ir.sizes import formula_of, is_counted, is_one
 
 
 def is_fixed(n: Any) -> bool:
@@ -74,7 +74,17 @@ class Scope:
 
     def beside(self, x: Node, own: Shape, shape: Shape) -> Node:
         """`x`, which stands for an array of shape `own`, ready to broadcast against the bounds of `shape`."""
-        pairs = zip(own, shape[len(shape) - len(own) :], strict=True)
+        wanted = shape[len(shape) - len(own) :]
+        for axis, (n, length) in enumerate(zip(own, wanted, strict=True)):
+            x = self.stretched(x, axis, n, length, self.bound(length))
         return resized(
-            x, tuple(1 if formula_of(n).constant == 1 else self.bound(wanted) for n, wanted in pairs)
+            x, tuple(1 if is_one(n) else self.bound(length) for n, length in zip(own, wanted, strict=True))
         )
+
+    def stretched(self, x: Node, axis: int, own: Any, length: Any, bound: int) -> Node:
+        """An axis whose length is a count repeats its element in a call where that is 1."""
+        if not is_counted(own) or (self.formula(own) - self.formula(length)).range()[0] >= 0:
+            return x
+        whole = resized(x, tuple(bound if k == axis else n for k, n in enumerate(x.shape)))
+        is_single = build.make("equal", self.scalar(own), build.size(1))
+        return build.make("select", is_single, build.slice_axis(x, axis, 0, 1), whole)

@@ -48,7 +48,6 @@ def test_mistakes_raise_what_numpy_raises(program, error, message):
     ("program", "cure"),
     [
         (lambda x: list(range(x.argmax())), "fusecl.fori_loop"),
-        (lambda x: x[: x.argmax()], r"x\[start \+ np.arange\(n\)\]"),
         (lambda x: np.zeros(x.argmax()), "make the argument static"),
         (lambda x: x.tolist(), "outside the compiled function"),
         (lambda x: f"{x.sum():.2f}", "outside the compiled function"),
@@ -90,7 +89,6 @@ def test_the_message_quotes_the_line_in_a_helper():
         (lambda x: x.strides, "ndarray.strides cannot be compiled. Use it outside"),
         (lambda x: np.sort(x, order="field"), "the argument `order`. Leave it out"),
         (lambda x: np.matmul(x, x, axes=[(0, 1), (1, 0), (0, 1)]), "the argument `axes`. Leave it out"),
-        (lambda x: np.unique(x), "depends on the data.*np.sort"),
         (lambda x: x.view(np.uint8), "shifts and masks"),
     ],
 )

@@ -24,16 +24,16 @@ from fusecl.ir.sizes import (
     has_sizes,
     is_counted,
     is_many,
-    is_one,
     is_size,
     on_device,
     settled,
     shapes_agree,
     spelled,
+    stretches,
 )
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays import constants, integers, paths, storage, strides
-from fusecl.tracer.arrays.bounds import size_in
+from fusecl.tracer.arrays.bounds import size_in, value_range
 from fusecl.tracer.arrays.compaction import count_of_flags
 from fusecl.tracer.arrays.paths import Path, Reinterpret, Step
 from fusecl.tracer.arrays.storage import Storage
@@ -427,6 +427,8 @@ def as_size(n: Any) -> int:
             return known
         if flags := _flags_counted_by(node):
             return count_of_flags(build.reshape(flags, (flags.size,)))
+        if (most := n._storage.most) is not None:
+            return active_trace(node).root.sizing.counted(node, most)
     return settled(n) if is_size(n) else operator.index(n)
 
 
@@ -434,6 +436,8 @@ def _flags_counted_by(total: Node) -> Node | None:
     """The mask in `mask.sum()`."""
     is_sum = total.op == "reduce" and total.attrs["combine"] == "add" and total.dtype == np.int64
     terms = total.inputs[0] if is_sum else total
+    if is_sum and terms.op == "select" and value_range(terms) in ((0, 0), (0, 1)):
+        return build.cast(terms, bool)
     return terms.inputs[0] if is_sum and terms.op == "cast" and terms.inputs[0].dtype == bool else None
 
 
@@ -444,7 +448,9 @@ def _is_negative(n: Any) -> bool:
 def reshaped(array: TracedArray, shape: Shape) -> TracedArray:
     """`array.reshape(shape)` in C order: a view if NumPy's is one, else a copy. One extent may be -1."""
     shape = tuple(map(as_size, shape))
-    known = math.prod(n for n in shape if not _is_negative(n))
+    known: Any = math.prod(n for n in shape if not _is_negative(n))
+    if is_counted(known) and any(map(_is_negative, shape)):
+        known.guards.tracer.require(on_device(known) > 0)
     full = tuple(array.size // known if _is_negative(n) and known else n for n in shape)
     if (
         sum(map(_is_negative, shape)) > 1
@@ -523,7 +529,7 @@ def fitted(value: Node, shape: Shape) -> Node:
     """`value` broadcast to `shape` as in an assignment, which may also drop leading axes of extent 1."""
     extra = max(value.ndim - len(shape), 0)
     pairs = zip(reversed(value.shape), (*reversed(shape), *[1] * extra), strict=False)
-    if not all(is_one(n) or agree(n, wanted) or n == 1 for n, wanted in pairs):
+    if not all(stretches(n, wanted) for n, wanted in pairs):
         raise ShapeError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
     return build.broadcast(build.reshape(value, value.shape[extra:]) if extra else value, shape)
 

@@ -116,6 +116,15 @@ def as_python_integer(x: Integer) -> Integer:
     return wrap(as_node(x), Form.WEAK) if is_traced(x) else x
 
 
+def as_length(extent: Extent) -> Integer:
+    """What the user sees in a shape. A slice's length becomes a size only if an array is made with it."""
+    if not isinstance(extent, Length):
+        return extent.size() if isinstance(extent, Selected) else extent
+    if is_traced(length := as_python_integer(extent.count())):
+        length._storage.most = extent.bound
+    return length
+
+
 def are_equal(a: Extent, b: Extent) -> bool:
     """Whether they are sure to be."""
     if a is b or isinstance(a, int) or isinstance(b, int):

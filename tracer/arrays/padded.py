@@ -16,7 +16,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import ShapeError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Region
-from fusecl.ir.sizes import are_same, is_one
+from fusecl.ir.sizes import are_same, greatest, is_one, least
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays import extents
 from fusecl.tracer.arrays.array import (
@@ -31,12 +31,13 @@ from fusecl.tracer.arrays.array import (
     traced_call,
     view_of,
     wrap,
+    wrap_ordered,
 )
 from fusecl.tracer.arrays.compaction import compacted
 from fusecl.tracer.arrays.extents import Extent, Length, NeedsCompaction, Selected, bound_of
 from fusecl.tracer.arrays.paths import Limit, is_indexed
 from fusecl.tracer.arrays.surface import ArraySurface, disguise, leaves_of
-from fusecl.tracer.trace import current_trace, is_differentiated, operation, user_source
+from fusecl.tracer.trace import active_trace, current_trace, is_differentiated, operation, user_source
 
 Axes = tuple[Extent, ...]
 
@@ -57,7 +58,7 @@ class Padded(ArraySurface):
     def __init__(self, values: TracedArray, axes: Axes) -> None:
         self._values, self._axes = values, axes
         """For a slice, `values` is a view that may reach past its base. So it is used through `limited`."""
-        self._source = user_source()
+        self._source, self._trace = user_source(), current_trace()
 
     @property
     def dtype(self) -> DType:
@@ -70,10 +71,7 @@ class Padded(ArraySurface):
     @property
     def shape(self) -> tuple[Any, ...]:
         with operation():
-            return tuple(
-                x.size() if isinstance(x, Selected) else extents.as_python_integer(extents.count_of(x))
-                for x in self._axes
-            )
+            return tuple(map(extents.as_length, self._axes))
 
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
@@ -94,10 +92,11 @@ class Padded(ArraySurface):
         with operation():
             for axis, extent in enumerate(self._axes):
                 if isinstance(extent, Selected):
+                    if (trace := active_trace(self._values._storage.version)) is not self._trace:
+                        trace.root.compact_early()
                     # For good, so that a write to either array shows in both.
-                    self._values = wrap(
-                        compacted(as_node(limited(self._values, self._axes)), as_node(extent.flags), axis)
-                    )
+                    kept = compacted(as_node(limited(self._values, self._axes)), as_node(extent.flags), axis)
+                    self._values = wrap_ordered(kept, None)
                     self._axes = (*self._axes[:axis], self._values.shape[axis], *self._axes[axis + 1 :])
             shape = [self._size_of(x) for x in self._axes]
             return (
@@ -192,7 +191,9 @@ def padded(values: Any, axes: Sequence[Extent]) -> Any:
     """`values` itself if no extent is a run-time one. `axes` may leave out leading static axes."""
     if all(isinstance(x, int) for x in axes):
         return values
-    return Padded(values, (*values.shape[: values.ndim - len(axes)], *axes))
+    result = Padded(values, (*values.shape[: values.ndim - len(axes)], *axes))
+    is_early = result._trace and result._trace.root.compacts_early
+    return result.whole() if is_early and any(isinstance(x, Selected) for x in axes) else result
 
 
 def _shape(value: Any) -> Axes:
@@ -241,15 +242,14 @@ def guarded(values: Any, axes: Axes, chosen: Collection[int] | None = None) -> A
 
 
 def _resized(x: Node, axis: int, size: int) -> Node:
-    if x.shape[axis] >= size:
-        return build.slice_axis(x, axis, 0, size)
+    x = build.slice_axis(x, axis, 0, least(size, x.shape[axis]))
     return build.pad(x, [(0, (size - n) * (k == axis)) for k, n in enumerate(x.shape)], 0)
 
 
 def _cropped(value: Padded, wanted: Axes) -> Padded:
     """With less padding, where the wanted extents have less. One element stays, for it may be broadcast."""
     axes = tuple(
-        dataclasses.replace(own, bound=max(min(own.bound, bound_of(other)), 1))
+        dataclasses.replace(own, bound=greatest(least(own.bound, bound_of(other)), 1))
         if type(own) is Length
         else own
         for own, other in zip(value._axes, wanted, strict=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusecl.ir.region import Region
 from fusecl.ir.sizes import is_size
 from fusecl.tracer.arrays import constants, strides
 from fusecl.tracer.arrays.array import TracedArray, is_traced
@@ -63,6 +64,8 @@ def _path_to(view: NDArray[Any], whole: NDArray[Any]) -> Path | None:
         )
     elif (view.shape, view.strides, offset) == (whole.shape, whole.strides, 0):
         return ()
+    if not view.size:
+        return (Region.of_axes(whole.ndim, view.shape, [None] * view.ndim), *last)
     steps = [
         stride // whole.itemsize if n > 1 else 0 for n, stride in zip(view.shape, view.strides, strict=True)
     ]

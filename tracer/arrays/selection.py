@@ -6,7 +6,7 @@ from fusecl.ir import build
 from fusecl.ir.graph import Node
 from fusecl.tracer.arrays.array import TracedArray, as_node, fitted, is_weak, wrap
 from fusecl.tracer.arrays.extents import Selected, bound_of
-from fusecl.tracer.arrays.padded import Axes, Padded, assignable, guarded
+from fusecl.tracer.arrays.padded import Axes, assignable, guarded, padded
 
 
 def _axes(shape: tuple[int, ...], mask: Node, position: int) -> Axes:
@@ -14,10 +14,10 @@ def _axes(shape: tuple[int, ...], mask: Node, position: int) -> Axes:
     return (*shape[:position], Selected(flags), *shape[position + mask.ndim :])
 
 
-def select(values: Node, mask: Node, position: int) -> Padded:
+def select(values: Node, mask: Node, position: int) -> Any:
     """The selection by `mask` from the axes of `values` that start at `position`."""
     axes = _axes(values.shape, mask, position)
-    return Padded(guarded(wrap(build.reshape(values, tuple(map(bound_of, axes)))), axes), axes)
+    return padded(guarded(wrap(build.reshape(values, tuple(map(bound_of, axes)))), axes), axes)
 
 
 def spread(value: Any, target: TracedArray, mask: Node, position: int) -> Node:

@@ -104,7 +104,7 @@ def _resolve(array: Any, key: Any) -> _Resolved:
             entries[place], axes[covered.start] = _EVERY, span.extent
             kept.append(span.extent)
         else:
-            entries[place] = spans.index_along(entry, extent, covered.start)
+            entries[place] = spans.index_along(entry, extent, covered.start, mask_of(block))
     view = array._values if is_padded(array) else array
     return _Resolved(_sliced(view, found) if found else view, tuple(axes), tuple(entries), kept, block)
 
@@ -154,6 +154,8 @@ def _read(array: Any, key: Any) -> Any:
         return padded(view, resolved.result_axes(view.shape, 0))
     if any(map(keys.is_mask, parsed.arrays.values())):
         selection = contents(padded(resolved.view, resolved.axes))[resolved.key]
+        if not is_padded(selection):
+            raise NeedsCompaction
         resolved = resolved._replace(block=selection._axes[parsed.position :][:1])
         return Padded(selection._values, resolved.result_axes(selection._values.shape, parsed.position))
     view = indexing.taken(resolved.view, parsed)

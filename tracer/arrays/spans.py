@@ -89,12 +89,13 @@ def span_of(entry: slice, extent: int | Length) -> Span:
     return Span(start, step, Length(n, longest, sizes.are_same([usual], [longest])))
 
 
-def index_along(index: Any, extent: Extent, axis: int) -> Any:
-    """An index into an axis with a run-time length, wrapped. The call raises if it is out of range."""
+def index_along(index: Any, extent: Extent, axis: int, counts: Any = True) -> Any:
+    """An index into an axis with a run-time length, wrapped. The call raises if one that `counts` is outside."""
     count, is_array = count_of(extent), not isinstance(index, int) and index.ndim
     wide = _bound(index) if isinstance(index, int) else _widened(as_traced(index))
     wrapped = _wrapped(wide, count)
     if difference(wrapped)[0] < 0 or difference(wrapped, count)[1] >= 0:
         message = f"an index is out of bounds for axis {axis} of a slice"
-        fail_if((wrapped < 0) | (wrapped >= count), IndexingError, message)
+        is_outside = (wrapped < 0) | (wrapped >= count)
+        fail_if(is_outside if counts is True else is_outside & counts, IndexingError, message)
     return wrapped if is_array else wrap_result(as_node(wrapped, np.int64))

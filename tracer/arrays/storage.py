@@ -53,6 +53,8 @@ class Storage:
     """Of a variable through which it is written, for reports."""
     overflow: Storage | None = None
     """For a Python integer: whether it has left 64 bits, which fails the call where it is used."""
+    most: int | None = None
+    """For the length of a slice: its bound."""
 
     def current(self) -> Node:
         if self.refusal:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.ir.sizes import is_size, typical
 from fusecl.tracer.arrays.array import result_type
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -22,6 +23,7 @@ from fusecl.tracer.functions.common import (
     one_axis,
     positions,
     replaced,
+    require_elements,
     sliced,
     working,
 )
@@ -127,6 +129,7 @@ def _vectors(a: Array, v: Array, mode: str) -> tuple[Array, Array]:
     a, v = np.atleast_1d(fresh(a, dtype), fresh(v, dtype))
     if a.ndim > 1 or v.ndim > 1 or not a.size or not v.size:
         raise ShapeError(f"shapes {a.shape} and {v.shape} must both be vectors, and not empty")
+    require_elements((a.size, v.size), "the vectors must not be empty")
     return a, v
 
 
@@ -143,7 +146,12 @@ def _slide(long: Array, short: Array, mode: str) -> Array:
 
 @implements(np.convolve)
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
-    long, short = sorted(_vectors(a, v, mode), key=lambda x: -x.size)
+    long, short = _vectors(a, v, mode)
+    # Only the other modes depend on which is longer.
+    if typical(long.size) < typical(short.size) if mode == "full" else long.size < short.size:
+        long, short = short, long
+    if mode == "full" and is_size(short.size) and not is_size(long.size):
+        long, short = short, long
     return _slide(long, np.flip(short), mode)
 
 

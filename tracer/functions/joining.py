@@ -197,8 +197,8 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     distances = list(np.atleast_1d(fresh(shift, np.int64) if holds_traced(shift) else np.asarray(shift)))
     for which, k in np.broadcast(np.arange(len(distances)), axis):
         k, distance = one_axis(k, a.ndim), distances[which]
-        if is_traced(distance):
-            index = (positions(a.shape, k) - distance) % max(a.shape[k], 1)
+        if is_traced(distance) or is_counted(a.shape[k]):
+            index = (positions(a.shape, k) - distance) % greatest(a.shape[k], 1)
             result = wrap(gather_axis(as_node(result), k, as_node(index)))
         elif cut := -int(distance) % max(a.shape[k], 1):
             result = concatenate([sliced(result, k, cut), sliced(result, k, 0, cut)], k)

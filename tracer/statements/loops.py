@@ -11,7 +11,7 @@ from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 from fusecl.ir.primitives import Kind, kind_of
-from fusecl.ir.sizes import has_sizes, is_counted, is_many, is_size
+from fusecl.ir.sizes import has_sizes, is_counted, is_many, is_size, on_device
 from fusecl.tracer import trace as tracing
 from fusecl.tracer.arrays.array import is_traced
 from fusecl.tracer.arrays.scratch import any_symbolic
@@ -118,7 +118,9 @@ class Loop:
     ) -> None:
         session = self._session
         assert session
-        if counter and has_sizes(counter) and not any(is_traced(x) or is_counted(x) for x in counter):
+        if counter and any(is_traced(x) or is_counted(x) for x in counter):
+            counter = Counter(on_device(counter.start), on_device(counter.stop), counter.step)
+        elif counter and has_sizes(counter):
             if self._is_staged_over_sizes(counter, step, test):
                 return
             counter = Counter(

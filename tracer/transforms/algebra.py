@@ -10,6 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fusecl.ir import build
 from fusecl.ir.graph import Node
+from fusecl.ir.sizes import is_one
 
 
 class Term(NDArrayOperatorsMixin):
@@ -63,7 +64,10 @@ def total(terms: Iterable[Node | None]) -> Node | None:
 def sum_to(x: Node, shape: tuple[int, ...]) -> Node:
     """The transpose of broadcasting from `shape`."""
     padded = (1,) * (x.ndim - len(shape)) + shape
-    return build.reshape(build.reduce(x, "add", [k for k, n in enumerate(x.shape) if n != padded[k]]), shape)
+    return build.reshape(
+        build.reduce(x, "add", [k for k, n in enumerate(x.shape) if is_one(padded[k]) and not is_one(n)]),
+        shape,
+    )
 
 
 def padded_axis(x: Node, axis: int, before: int, after: int, value: Any) -> Node:

@@ -39,7 +39,18 @@ class Mode(NamedTuple):
 
 NOT_DIFFERENTIABLE = frozenset(
     [
-        *("input", "constant", "empty", "iota", "size", "count", "argsort", "bitcast", "stop_gradient"),
+        *(
+            "input",
+            "constant",
+            "empty",
+            "iota",
+            "size",
+            "count",
+            "copy",
+            "argsort",
+            "bitcast",
+            "stop_gradient",
+        ),
         *("floor", "ceil", "trunc", "rint", "floor_divide", "gcd"),
         *(
             "equal",

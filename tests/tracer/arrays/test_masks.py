@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 from harness import check
-from interpreted import run, traced
-
-from fusecl.ir.errors import UnsupportedError
+from interpreted import run
 
 
 def data():
@@ -62,17 +60,25 @@ def test_the_extreme_of_nothing_raises():
         lambda x: len(x[x > 0]),
         lambda x: x[x > 0][0],
         lambda x: np.sort(x[x > 0]).sum(),
-        lambda x: (x[x > 0] + x[x < 0]).sum(),
-        lambda x: (x[x > 0] + np.arange(3)).sum(),
-        lambda x: x.__setitem__(x > 0, np.arange(3)),
         lambda x: np.nonzero(x),
         lambda x: np.argwhere(x),
     ],
 )
-def test_a_shape_that_depends_on_data_is_refused_with_the_rewrite(program):
-    line = program.__code__.co_firstlineno
-    with pytest.raises(UnsupportedError, match=rf"test_masks.py:{line}: .*depends on the data.*np\.where"):
-        traced(program, data())
+def test_a_shape_may_depend_on_data(program):
+    check(program, data())
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: (x[x > 0] + x[x < 9]).sum(),
+        lambda x: (x[x > 0] + np.arange(3)).sum(),
+        lambda x: x.__setitem__(x > 0, np.arange(3)),
+    ],
+)
+def test_counts_that_must_agree_are_checked(program):
+    with pytest.raises(ValueError, match=rf"test_masks.py:{program.__code__.co_firstlineno}: .*must agree"):
+        run(program, data())
 
 
 def test_negative_exponents_that_the_mask_drops_do_not_raise():

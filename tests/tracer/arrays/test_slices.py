@@ -201,19 +201,22 @@ def test_transforms_of_triangular_loops():
     [
         lambda x, j: x[:j],
         lambda x, j: np.sort(x[:j]).sum(),
-        lambda x, j: [*x[:j]],
         lambda x, j: np.concatenate([x[:j], x]),
         lambda x, j: fori_loop(0, 2, lambda i, y: y, x[:j]),
         lambda x, j: x[:j].reshape(-1, 1).sum(),
         lambda x, j: np.array([x[:j], x[:j]]),
     ],
 )
-def test_what_needs_a_fixed_length_is_refused_with_the_rewrite(program):
-    line = program.__code__.co_firstlineno
+def test_a_slice_is_an_array_like_any_other(program):
+    for j in (0, 1, 3):
+        check_traced(program, X, np.int64(j))
+
+
+def test_python_cannot_have_the_length_of_a_slice():
     with pytest.raises(
-        TracedValueError, match=rf"test_slices.py:{line}: the length of this slice.*np\.where"
+        TracedValueError, match=r"test_slices.py:\d+: .*only known when the function runs.*`x1`"
     ):
-        traced(program, X, np.int64(3))
+        traced(lambda x, j: [*x[:j]], X, np.int64(3))
 
 
 def test_bounds_must_be_integers():

@@ -10,10 +10,7 @@ from fusecl.ir.errors import Error, TracedValueError, UnsupportedError
 @pytest.mark.parametrize(
     ("expression", "cure"),
     [
-        ("np.bincount(idx)", "minlength"),
         ("np.histogram(v, 'auto')", "number of bins"),
-        ("np.where(mask)", "np.where"),
-        ("np.compress(mask[0], v)", "np.where"),
         ("la.norm(m, 2)", "singular values"),
         ("np.pad(v, 9, 'reflect', reflect_type='odd')", "in steps"),
         ("np.r_['0,2', v, w]", "np.concatenate"),
@@ -26,7 +23,7 @@ def test_refusals_name_the_line_and_the_cure(cases, expression, cure):
         cases.run(expression)
 
 
-@pytest.mark.parametrize("expression", ["np.repeat(v, idx)", "np.tile(v, idx[0])", "np.delete(v, idx)"])
+@pytest.mark.parametrize("expression", ["np.tile(v, idx[0])"])
 def test_shapes_cannot_be_traced(cases, expression):
     with pytest.raises(TracedValueError):
         cases.run(expression)

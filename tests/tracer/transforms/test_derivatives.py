@@ -224,7 +224,6 @@ def test_a_while_loop_that_no_gradient_crosses_is_fine():
             NotImplementedError,
             "bounds",
         ),
-        (grad(lambda x: stop_gradient(x[x > 1]).sum()), NotImplementedError, "depends on the data"),
         (grad(lambda x: stop_gradient(SimpleNamespace(x=x)).x.sum()), TypeError, "dtype object"),
         (lambda x: jvp(cube, x, x), TypeError, "as tuples"),
         (lambda x: jvp(cube, (x,), (x, x)), TypeError, "nested like primals"),
