@@ -53,7 +53,7 @@ class Spec:
     def __init__(self, shape: int | Iterable[int | str], dtype: DTypeLike = np.float32) -> None:
         try:
             extents: Any = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else [shape]
-            self.shape = tuple(
+            self.shape: tuple[Any, ...] = tuple(
                 n if type(n) is str and n.isidentifier() else operator.index(n) for n in extents
             )
         except TypeError:
@@ -306,7 +306,9 @@ class Call:
     def parameters(self, varying: Collection[Place] = ()) -> list[Parameter]:
         described = enumerate(zip(self.names(), self.leaves, self._is_run_time(), strict=True))
         return [
-            parameter_for(name, leaf).varying([axis for at, axis in varying if at == position])
+            parameter_for(name, leaf).varying(
+                [axis for at, axis in varying if at == position and axis is not None]
+            )
             for position, (name, leaf, is_run_time) in described
             if is_run_time
         ]
@@ -334,7 +336,7 @@ class Call:
     def _apply(self, function: Callable[..., Any], values: Sequence[Any], varying: Collection[Place]) -> Any:
         session, names, lessons = current_session(), self.names(), self._binder.lessons
         assert session
-        traced, objects, leaves = iter(values), enumerate(self.objects), []
+        traced, objects, leaves = iter(values), enumerate(self.objects), list[Any]()
         for name, leaf, is_run_time in zip(names, self.leaves, self._is_run_time(), strict=True):
             position, value = (0, next(traced)) if is_run_time else next(objects)
             if type(leaf) is Live or (not is_run_time and kinds.is_plain_object(value, session.is_installed)):

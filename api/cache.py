@@ -10,6 +10,7 @@ from fusecl.arguments import Binder, Call, Place, Rebind, Spec
 from fusecl.entry import Entry
 from fusecl.families import Family, SharedTrace, Symbols
 from fusecl.inspection.lowered import Lowered, built
+from fusecl.ir.errors import OutOfMemoryError
 from fusecl.ir.formula import Values
 from fusecl.ir.guards import Guard
 from fusecl.options import Options
@@ -126,7 +127,8 @@ class Cache:
 
     def _shared(self, call: Call) -> SharedTrace | Guard | Changed | None:
         """A trace with run-time sizes that serves the call. Or else why the latest does not."""
-        (key, lengths), cause = call.lengths(), None
+        key, lengths = call.lengths()
+        cause: Guard | Changed | None = None
         for trace in self._family(key).traces_for(lengths):
             try:
                 values = [*call.values, *trace.traced.state.values(call.objects)]
@@ -140,8 +142,8 @@ class Cache:
 
     def _new_entry(self, trace: SharedTrace, call: Call, rooms: Values | None = None) -> Found:
         values = [*call.values, *trace.traced.state.values(call.objects)]
-        sizes, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
-        executable, sizes = trace.plan(sizes, device, functools.partial(self._built, trace.traced, device))
+        wanted, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
+        executable, sizes = trace.plan(wanted, device, functools.partial(self._built, trace.traced, device))
         entry = Entry(self._name, executable, trace, sizes)
         self._entries[call.key] = [entry, *self._entries.get(call.key, ())][:_MOST_STATES]
         _keep_latest(self._entries)
@@ -167,8 +169,8 @@ class Cache:
         use: Callable[[SharedTrace, Call, Family], Any],
         own_family: Family | None = None,
     ) -> tuple[Any, Call]:
-        """Traces, and applies `use`. What fails with run-time sizes is tried with fewer, and last with none."""
-        lessons, failures = self._binder.lessons, 0
+        """Traces, and applies `use`. What fails with run-time sizes is tried with fewer, and with none."""
+        lessons, failures, shortage = self._binder.lessons, 0, None
         while True:
             call, known = Call(self._binder, args, kwargs), len(lessons.live)
             key, lengths = call.lengths()
@@ -188,8 +190,11 @@ class Cache:
             except Rebind:
                 continue
             except Exception as error:
+                shortage = shortage or (error if isinstance(error, OutOfMemoryError) else None)
                 if not (varying or (lessons.takes_sizes and lessons.has_varying_axes)):
-                    raise
+                    raise (
+                        shortage if shortage and isinstance(error, MemoryError) else error
+                    ) from error.__cause__
                 if own_family and any(type(n) is str for x in call.values for n in getattr(x, "shape", ())):
                     raise
                 family.obstacle = family.obstacle or str(error)
@@ -225,7 +230,8 @@ class Cache:
         elif family.failures:
             cure = f"{cure}. It cannot be a run-time size: {family.obstacle}"
         self._has_warned = True
-        message = f"{self._name} has been compiled {self._compilations} times, because {name} keeps changing. {cure}"
+        count = self._compilations
+        message = f"{self._name} has been compiled {count} times, because {name} keeps changing. {cure}"
         warnings.warn_explicit(message, RetracingWarning, *(user_source() or ("<unknown>", 0)))
 
 

@@ -84,7 +84,10 @@ class Compiled:
         runs: list[dict[Launch, list[float]]] = []
         while len(runs) < RUNS:
             entry, values, call = self._prepared(args, kwargs)
-            copies, seconds = copied_arguments(values[: entry.inputs], entry.executable.written), {}
+            copies, seconds = (
+                copied_arguments(values[: entry.inputs], entry.executable.written),
+                dict[Launch, list[float]](),
+            )
             entry.refuse_unsafe_writes(copies)
             try:
                 entry.executable(copies, entry.on_device, entry.sized, seconds)
@@ -252,7 +255,7 @@ def compile(
     disable: optional passes to skip.
     tune: time candidate schedules, and keep the fastest on disk.
     captures: "follow" lets each call see the present values of all that the function reads.
-    dynamic: whether lengths and ints are run-time sizes: from the first call, never, or "auto", once they change.
+    dynamic: lengths and ints are run-time sizes once they change ("auto"), from the first call, or never.
     """
     options = Options(
         positions("static_argnums", static_argnums),

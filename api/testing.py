@@ -106,6 +106,8 @@ def _remade(make: Callable[[Any], Any], *tree: Any) -> Any:
 def _cause(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], tolerance: _Tolerance) -> str:
     """Run each stage on the interpreter, and name the first that changes a value."""
     lowered, call = compiled.lower(*args, **kwargs), Call(compiled._binder, args, kwargs)
+    if "pad" in lowered.stages:
+        return "The call has run-time sizes. Compile with dynamic=False to learn which pass is the cause."
     values = [_on_host(value) for value in call.values]
     traced = interpret(lowered._graphs["traced"], values)
 
@@ -115,7 +117,10 @@ def _cause(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], to
     for stage, graph in lowered._graphs.items():
         if changed(interpret(graph, values)):
             return f"The first pass that changes it is `{stage}`."
-    if changed(lowered._build()([_copied(value) for value in call.values], bool(call.arrays))):
+    executable = lowered._build()
+    if changed(
+        executable([_copied(value) for value in call.values], bool(call.arrays), executable.sized({}))
+    ):
         return (
             "Every pass keeps the value, so the difference arises in the kernels: by rounding, or by a fault."
         )

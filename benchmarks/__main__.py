@@ -32,6 +32,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--peers", type=peer_names, help=f"none, or some of {','.join(PEER_NAMES)}")
     parser.add_argument("--odd", action="store_true", help="use sizes that no tile divides")
     parser.add_argument("--tiny", action="store_true", help="use sizes that only show that all runs")
+    parser.add_argument("--dynamic", action="store_true", help="also time with run-time sizes")
     parser.add_argument("--precision", choices=("highest", "tf32"), default="highest")
     parser.add_argument("--dtype", choices=("float32", "float16"), default="float32")
     args = parser.parse_args(argv)
@@ -43,7 +44,14 @@ def main(argv: list[str] | None = None) -> None:
         sys.exit(str(error))
 
     options = Options(
-        device.kind == "gpu", args.only, args.peers, args.odd, args.tiny, args.precision, np.dtype(args.dtype)
+        device.kind == "gpu",
+        args.only,
+        args.peers,
+        args.odd,
+        args.tiny,
+        args.precision,
+        np.dtype(args.dtype),
+        args.dynamic,
     )
     print(f"{device}; {args.dtype}, precision {args.precision}", flush=True)
     outcomes = []

@@ -24,6 +24,7 @@ class Options:
     tiny: bool = False
     precision: str = "highest"
     dtype: np.dtype = field(default_factory=lambda: np.dtype(np.float32))
+    dynamic: bool = False
 
     def wants(self, name: str) -> bool:
         return self.only.lower() in name.lower()

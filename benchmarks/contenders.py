@@ -33,12 +33,14 @@ def _program(case: Case, library: str, xp: Any) -> Callable[..., Any]:
     return case.ports[library]() if library in case.ports else partial(case.program, xp=xp)
 
 
-def _compiled(case: Case, options: Options) -> Callable[..., Any]:
+def _compiled(case: Case, options: Options, dynamic: bool = False) -> Callable[..., Any]:
     program = case.ports["fusecl"]() if "fusecl" in case.ports else case.program
-    return fusecl.compile(program, precision=options.precision)
+    return fusecl.compile(program, precision=options.precision, dynamic=dynamic)
 
 
-def fusecl_on_device(case: Case, options: Options, device: fusecl.Device | None = None) -> Contender:
+def fusecl_on_device(
+    case: Case, options: Options, device: fusecl.Device | None = None, dynamic: bool = False
+) -> Contender:
     def resident(seed: int) -> Any:
         x = case.inputs[seed]
         make = fusecl.compile(
@@ -47,7 +49,7 @@ def fusecl_on_device(case: Case, options: Options, device: fusecl.Device | None 
         return make(fusecl.to_device(x.block(seed), device))
 
     arguments = [resident(seed) for seed in range(len(case.inputs))]
-    compiled = _compiled(case, options)
+    compiled = _compiled(case, options, dynamic)
     return Contender(
         lambda: [result.block_until_ready() for result in as_list(compiled(*arguments))],
         lambda result, index: np.asarray(fusecl.compile(lambda y: y[index])(result)),

@@ -4,6 +4,7 @@ import gc
 import math
 import statistics
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from benchmarks.contenders import (
 
 FROM_HOST = "fusecl, NumPy in/out"
 PORTABLE = "fusecl, portable"
+DYNAMIC = "fusecl, dynamic"
 
 _CHECKED_ON_GPU = 2**20
 """Elements of the first input. All of a GPU's input would take float64 NumPy minutes."""
@@ -30,7 +32,7 @@ _MOST_HOST_BYTES = 2**28
 def compare(cases: Iterable[Case], options: Options) -> list[bool]:
     """For each case that the options select, whether fusecl gave the right result."""
     outcomes: list[bool] = []
-    speeds: dict[str, list[float]] = {"fusecl": [], FROM_HOST: [], PORTABLE: []}
+    speeds: dict[str, list[float]] = {"fusecl": [], FROM_HOST: [], PORTABLE: [], DYNAMIC: []}
     for case in filter(lambda case: options.wants(case.name), cases):
         ours, theirs = _compare_case(case, options)
         outcomes.append(None not in ours.values())
@@ -73,6 +75,10 @@ def _compare_case(case: Case, options: Options) -> tuple[dict[str, float | None]
         return seconds
 
     ours = {"fusecl": row("fusecl", fusecl_on_device)}
+    if options.dynamic:
+        ours[DYNAMIC] = row(DYNAMIC, partial(fusecl_on_device, dynamic=True))
+        if (static := ours["fusecl"]) and (dynamic := ours[DYNAMIC]):
+            print(f"  => run-time sizes take {dynamic / static:.2f}× the time", flush=True)
     is_small = sum(x.nbytes for x in case.inputs) <= _MOST_HOST_BYTES
     if case.is_timed_from_host and (is_small or not options.on_gpu):
         ours[FROM_HOST] = row(FROM_HOST, fusecl_from_host)

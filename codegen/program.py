@@ -38,6 +38,10 @@ def generate(
     return _Generator(graph, dialect, choose).plan()
 
 
+def _is_only_a_bound(number: Node, user: Node) -> bool:
+    return user.op == "for" and number not in user.inputs[2:]
+
+
 class _Generator:
     def __init__(self, graph: Graph, dialect: Dialect, choose: Chooser | None) -> None:
         self._graph, self._dialect, self._choose = graph, dialect, choose
@@ -82,6 +86,8 @@ class _Generator:
     def _steps(self, graph: Graph) -> Iterator[Step]:
         users, scalars = graph.users(), frozenset(self._scalars)
         for node in (*graph.inputs, *graph.nodes):
+            if is_literal(node) and users[node] and all(_is_only_a_bound(node, x) for x in users[node]):
+                continue
             if node.slot is not None:
                 self._reserve(node.slot, node.nbytes)
             if node.op == "constant":

@@ -123,6 +123,8 @@ def update(base: Node, value: Node, region: Region) -> Node:
     if not region.size:
         return base
     value = broadcast(value, region.shape)
+    if region.has_sizes and base.op == "update" and region.is_same(base.attrs["region"]):
+        base = base.inputs[0]  # Once they are padded, no pass could tell that the one hides the other.
     return value if region.is_whole(base.shape) else make("update", base, value, region=region)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -10,9 +11,11 @@ from typing import Any, TypeAlias
 Range = tuple[int, int]
 """The least and the greatest value."""
 Values = Mapping[int, int]
+Ranges = Mapping[int, Range]
 """By each symbol's number."""
 
 LONGEST_AXIS = 2**48
+_key_of = operator.attrgetter("key")
 _FUNCTIONS: dict[str, Callable[[int, int], int]] = {
     "//": operator.floordiv,
     "%": operator.mod,
@@ -39,7 +42,9 @@ class Symbol:
     def __str__(self) -> str:
         return self.name
 
-    def range(self) -> Range:
+    def range(self, given: Ranges | None = None) -> Range:
+        if given and self.number in given:
+            return given[self.number]
         return self.low, min(self.high, self.most.range()[1]) if self.most else self.high
 
     def value(self, values: Values) -> int:
@@ -63,8 +68,8 @@ class _Call:
         first, second = (f"({x})" if " " in str(x) else str(x) for x in (self.first, self.second))
         return f"({first} {self.function} {second})"
 
-    def range(self) -> Range:
-        (a, b), (c, d) = self.first.range(), self.second.range()
+    def range(self, given: Ranges | None = None) -> Range:
+        (a, b), (c, d) = self.first.range(given), self.second.range(given)
         if self.function == "%":
             return min(c + 1, 0), max(d - 1, 0)
         if self.function == "//" and c <= 0 <= d:
@@ -88,8 +93,8 @@ class Formula:
     def __init__(self, terms: Iterable[tuple[Monomial, int]]) -> None:
         sums: dict[Any, tuple[Monomial, int]] = {}
         for atoms, factor in terms:
-            atoms = tuple(sorted(atoms, key=lambda atom: atom.key))
-            key = len(atoms), tuple(atom.key for atom in atoms)
+            atoms = tuple(sorted(atoms, key=_key_of)) if atoms[1:] else atoms
+            key = len(atoms), tuple(map(_key_of, atoms))
             sums[key] = atoms, factor + sums.get(key, ((), 0))[1]
         keys = [key for key in sorted(sums, reverse=True) if sums[key][1]]
         self.terms = tuple(sums[key] for key in keys)
@@ -98,7 +103,7 @@ class Formula:
 
     @staticmethod
     def of(value: Formula | int) -> Formula:
-        return value if isinstance(value, Formula) else Formula([((), value)])
+        return value if isinstance(value, Formula) else _number(value)
 
     @property
     def constant(self) -> int | None:
@@ -170,12 +175,13 @@ class Formula:
             return self if (low >= 0) == (function == "max") else other
         return _Call(function, *sorted((self, other), key=lambda x: x.key)).formula
 
-    def range(self) -> Range:
+    def range(self, given: Ranges | None = None) -> Range:
+        """With the `given` ranges in the place of some symbols' own."""
         least = greatest = 0
         for atoms, factor in self.terms:
             low = high = factor
             for atom in atoms:
-                corners = [x * y for y in atom.range() for x in (low, high)]
+                corners = [x * y for y in atom.range(given) for x in (low, high)]
                 low, high = min(corners), max(corners)
             least, greatest = least + low, greatest + high
         return least, greatest
@@ -219,6 +225,11 @@ class Formula:
         return "0" if not text else text[3:] if text[1] == "+" else "-" + text[3:]
 
 
+@functools.lru_cache(256)
+def _number(value: int) -> Formula:
+    return Formula([((), value)])
+
+
 _ON_FORMULAS: dict[str, Callable[[Formula, Formula], Formula]] = {
     "+": operator.add,
     "*": operator.mul,
@@ -230,7 +241,7 @@ _ON_FORMULAS: dict[str, Callable[[Formula, Formula], Formula]] = {
 
 
 def product(formulas: Iterable[Formula]) -> Formula:
-    return math.prod(formulas, start=Formula.of(1))  # type: ignore[call-overload]
+    return math.prod(formulas, start=Formula.of(1))
 
 
 def _quotient(term: tuple[Monomial, int], divisor: tuple[Monomial, int]) -> Formula | None:

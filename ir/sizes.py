@@ -98,7 +98,7 @@ def _low_bits(value: Formula, mask: Formula) -> Formula | None:
 
 class Size:
     __slots__ = ("_equalities", "_formula", "guards")
-    __class__ = property(lambda _: int)  # type: ignore[assignment]
+    __class__ = property(lambda _: int)
 
     def __init__(self, formula: Formula, guards: Guards) -> None:
         self._formula, self.guards = formula, guards
@@ -254,7 +254,7 @@ def is_zero(n: Any) -> bool:
 
 
 def agree(a: Any, b: Any) -> bool:
-    """For lengths that NumPy requires to be equal. If the data decide one, the call raises unless they are."""
+    """For lengths that must be equal. If the data decide one, the call raises unless they are."""
     if not (is_counted(a) or is_counted(b)):
         return bool(a == b)
     guards, difference = (a if is_size(a) else b).guards, formula_of(a) - formula_of(b)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
-from fusecl.ir.graph import Graph, Node, all_nodes, subgraphs
+from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.ir.plan import Edges
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
@@ -36,6 +37,7 @@ from fusecl.passes.narrow_factors import narrow_factors
 from fusecl.passes.plan_memory import plan_memory
 from fusecl.passes.prune import prune
 from fusecl.passes.simplify import simplify
+from fusecl.passes.sizes.copy_edges import copy_edges
 from fusecl.passes.sizes.find_limits import find_limits
 
 Pass = Callable[[Graph], Graph]
@@ -46,15 +48,20 @@ OPTIONAL = (
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
     *("unroll_steps", "find_sorts", "select_ends"),
 )
-_RECURSIVE = ("prune_carries", "parallelise_loops", "place_loops", "split_reductions")
-"""These enter subgraphs themselves. The others are run on each, the innermost first."""
+_RECURSIVE = ("prune_carries", "parallelise_loops", "place_loops", "split_reductions", "copy_edges")
+"""These enter subgraphs themselves, if need be. The others are run on each, the innermost first."""
 
 
 def run_passes(
-    graph: Graph, target: Target, layout: str | None = None, disabled: Collection[str] = ()
+    graph: Graph,
+    target: Target,
+    layout: str | None = None,
+    disabled: Collection[str] = (),
+    edges: Edges | None = None,
 ) -> Iterator[tuple[str, Graph]]:
     """Each pass's name, and the graph after it."""
     preferences = Preferences(target, layout)
+    sized = [("copy_edges", partial(copy_edges, edges=edges or Edges())), ("find_limits", find_limits)]
     passes: list[tuple[str, Pass]] = [
         ("prune", prune),
         ("drop_empty", drop_empty),
@@ -83,7 +90,7 @@ def run_passes(
         ("fold_reorders", partial(fold_reorders, preferences=preferences)),
         ("winograd", partial(winograd, target=target)),
         ("order_reads", order_reads),
-        *[("find_limits", find_limits)] * any(x.limits for x in all_nodes(graph)),
+        *(sized if edges else ()),
         ("fuse", partial(fuse, target=target, enabled="fuse" not in disabled)),
     ]
     disabled = {*disabled, *["find_attention"] * ("fuse" in disabled)}

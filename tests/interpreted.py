@@ -1,7 +1,7 @@
 """Traces a function and runs the graph on the interpreter: the tracer alone, with no device."""
 
 import numpy as np
-from padding import interpret_padded
+from padding import interpret_padded, padded
 
 from fusecl.ir.interpreter import interpret
 from fusecl.ir.verify import verify
@@ -41,7 +41,9 @@ def _outputs(result, inputs):
     while True:
         ranges = {k: (guards.symbols[k].low, min(n + 3, guards.symbols[k].high)) for k, n in sizes.items()}
         try:
-            return interpret_padded(result.graph, with_ranges(guards, ranges), sizes, inputs) | {SIZES: sizes}
+            return interpret_padded(*padded(result.graph, with_ranges(guards, ranges)), sizes, inputs) | {
+                SIZES: sizes
+            }
         except Outgrown as outgrown:
             sizes |= outgrown.rooms
 

@@ -7,6 +7,7 @@ from fusecl.ir.graph import subgraphs
 from fusecl.ir.interpreter import evaluate
 from fusecl.ir.primitives.contraction import DEPTH_GRAIN
 from fusecl.ir.verify import verify
+from fusecl.passes.sizes.copy_edges import copy_edges
 from fusecl.passes.sizes.find_limits import find_limits
 from fusecl.passes.sizes.pad import pad
 from fusecl.runtime.sizing import Outgrown
@@ -33,11 +34,15 @@ def _with_junk(value, node, sizes):
     return result
 
 
-def interpret_padded(graph, symbols, sizes, arguments):
-    """The outputs, in their true shapes."""
+def padded(graph, symbols):
     graph, edges = pad(graph, symbols)
     verify(graph)
-    graph = _bound(find_limits(graph), sizes)
+    return find_limits(copy_edges(graph, edges)), edges
+
+
+def interpret_padded(graph, edges, sizes, arguments):
+    """The outputs, in their true shapes."""
+    graph = _bound(graph, sizes)
     values = {
         x: _with_junk(np.asarray(a, x.dtype), x, sizes) for x, a in zip(graph.inputs, arguments, strict=True)
     }
@@ -62,13 +67,13 @@ class Interpreted:
     """Stands in for a built plan, so that a compiled function runs with no device."""
 
     def __init__(self, graph, options, device, symbols):
-        self._graph, self._symbols, self.written = graph, symbols, set(graph.writes.values())
+        self._graph, self._padded, self.written = graph, padded(graph, symbols), set(graph.writes.values())
 
     def sized(self, sizes):
         return sizes
 
     def __call__(self, arguments, on_device, sizes):
-        outputs = interpret_padded(self._graph, self._symbols, sizes or {}, arguments)
+        outputs = interpret_padded(*self._padded, sizes, arguments)
         for name, (error, message) in self._graph.checks.items():
             if outputs.pop(name):
                 raise error(message)

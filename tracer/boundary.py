@@ -29,7 +29,7 @@ from fusecl.tracer.state import kinds
 from fusecl.tracer.state.captures import Lessons, Retrace
 from fusecl.tracer.state.effects import Effects, Fetch, State
 from fusecl.tracer.state.formulas import Formula, host_formula
-from fusecl.tracer.statements.raising import Refusal, as_python_raises
+from fusecl.tracer.statements.raising import Refusal, as_python_raises, defer
 from fusecl.tracer.trace import TooLongError, current_trace
 
 _MAX_FLAGS = 4
@@ -158,10 +158,10 @@ def _view_of(base: Fetch, leaf: TracedArray) -> Fetch:
         array = np.asarray(base(outputs, arguments))
         sizes = outputs.get(SIZES, {})
         for step in path:
-            is_region = isinstance(step, Region)
-            array = (
-                step.at(sizes).of(array) if is_region else array.reshape([value_of(n, sizes) for n in step])
-            )  # type: ignore[union-attr]
+            if isinstance(step, Region):
+                array = step.at(sizes).of(array)
+            else:
+                array = array.reshape([value_of(n, sizes) for n in shape_after(step)])
         if not writeable:
             array.flags.writeable = False
         return array
@@ -276,7 +276,19 @@ def _trace_once(
     captures = session.captures
     arguments = [add_parameter(session, p) for p in parameters]
     # The function may give an argument another shape, so it gets objects of its own.
-    result = _run(function, [TracedArray(x._storage, (), x._form) for x in arguments])
+    try:
+        result = _run(function, [TracedArray(x._storage, (), x._form) for x in arguments])
+    except Exception as error:
+        # The data may make an earlier line raise, and only a call can tell.
+        has_effects = captures.stores or captures.containers or captures.appends
+        if (
+            not session.checks
+            or has_effects
+            or isinstance(error, Error)
+            or not defer(error, session, session)
+        ):
+            raise
+        result = requested = None
     session.check_mirrors()
     if requested is not None:
         result = _requested(session.lifted(result), session.named, requested)

@@ -12,7 +12,7 @@ from fusecl.ir.formula import Symbol
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.guards import Guards
 from fusecl.ir.sizes import Size, formula_of
-from fusecl.tracer.arrays.array import Form, wrap
+from fusecl.tracer.arrays.array import Form, TracedArray, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.extents import fail_if
 from fusecl.tracer.trace import Trace, active_trace, current_trace, is_differentiated, operation, user_source
@@ -64,8 +64,8 @@ class Sizing:
             raise trace.needs_value(
                 count,
                 lambda remark: (
-                    f"the length of {what} has no limit{remark}, so it cannot be found inside a loop, a branch "
-                    "or a transformed function"
+                    f"the length of {what} has no limit{remark}, so it cannot be found inside a loop, "
+                    "a branch or a transformed function"
                 ),
             )
         number = len(self.guards.symbols)
@@ -81,7 +81,7 @@ class Sizing:
     def line(self) -> Source | None:
         return user_source()
 
-    def as_scalar(self, size: Size) -> Any:
+    def as_scalar(self, size: Size) -> TracedArray:
         with operation():
             return wrap(build.scalar(size.formula, self._count), Form.WEAK)
 

@@ -82,7 +82,7 @@ class Trace:
         self._seen: set[Node] = set()
 
     def compact_early(self) -> NoReturn:
-        """A loop or a branch needs a selection from outside it compacted."""
+        """For a selection that cannot be compacted now, as it has views or is from outside a loop."""
         raise NotImplementedError
 
     def add_input(self, node: Node) -> Node:

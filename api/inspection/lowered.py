@@ -90,7 +90,8 @@ class Lowered:
         if not demotes and "fp64" not in target.features and any(map(is_double, all_nodes(graph))):
             graph, self._host = avoid_doubles(graph)
             self._stages["avoid_doubles"] = graph
-        for name, self._final in run_passes(graph, target, layout, options.disable):
+        edges = self._edges if symbols else None
+        for name, self._final in run_passes(graph, target, layout, options.disable, edges):
             if keeps_stages or dump:
                 self._stages[name] = self._final
         choose = Tuner(device, target, options, may_run=not keeps_stages).choose if options.tune else None

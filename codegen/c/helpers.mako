@@ -45,23 +45,27 @@
     }
 </%def>
 
+<%def name="likely(test)">${f"__builtin_expect({test}, 1)" if "clang" in dialect.target.features else test}</%def>
+
 ## From an array without padding. A vector may reach past its end, where the lanes are never used.
 <%def name="load_unpadded()">
     static inline __attribute__((always_inline)) ${T} ${name}(__global const ${S}* p, ${variant} first, ${variant} last) {
         % if width == 1:
-        return (u${variant})first <= (u${variant})last ? p[first] : 0;
+        return p[min((u${variant})first, (u${variant})last)];
         % else:
-        if (first >= 0 && first <= last - ${width - 1}) {
+        if (${likely(f"(u{variant})first < (u{variant})max(last - {width - 2}, ({variant})0)")}) {
             % if not dialect.target.is_cpu:
             if (first % ${width} == 0) return *(__global const ${T}*)(p + first);
             % endif
             return vload${N}(0, p + first);
         }
-        if (first > last) return 0;
-        ${S} lanes[${width}];
-        #pragma unroll ${1 if dialect.target.is_cpu else width}
-        for (int lane = 0; lane < ${width}; lane++) lanes[lane] = p[clamp(first + lane, (${variant})0, last)];
-        return vload${N}(0, lanes);
+        ${T} x = 0;
+        if (first <= last) {
+            % for lane in range(width):
+            x.s${f"{lane:x}"} = p[clamp(first + ${lane}, (${variant})0, last)];
+            % endfor
+        }
+        return x;
         % endif
     }
 </%def>
@@ -72,7 +76,7 @@
         % if width == 1:
         if (room > 0) *p = x;
         % else:
-        if (room >= ${width}) {
+        if (${likely(f"room >= {width}")}) {
             % if not dialect.target.is_cpu:
             if ((size_t)p % sizeof x == 0) *(__global ${T}*)p = x;
             else

@@ -155,8 +155,8 @@ def _open(
         elif needed:
             # The work-items share what is needed, and not what the bound has room for.
             part = f"(({needed} + {chunk.high}) / {chunk.high + 1})"
-            end = apply(f"min(({chunk} + 1) * {part}, min({{0}}, {needed}))", number(trips))
-            return stack.enter_context(emitter.loop(scope, trips, f"({chunk}) * {part}", end))
+            stop = apply(f"min(({chunk} + 1) * {part}, min({{0}}, {needed}))", number(trips))
+            return stack.enter_context(emitter.loop(scope, trips, f"({chunk}) * {part}", stop))
         else:
             end = emitter.memory.offset(chunk * size + size)
             end = apply("min({0}, {1})", end, number(trips)) if trips % size else end

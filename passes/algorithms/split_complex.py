@@ -206,7 +206,6 @@ _RULES: dict[str, Callable[..., Complex | Real]] = {
     "view": _partwise,
     "reshape": _partwise,
     "reorder": _partwise,
-    "copy": _partwise,
     "update": _partwise,
     "gather": _partwise,
     "compact": _partwise,

@@ -19,7 +19,7 @@ from fusecl.passes.doubles.soft_float import Word
 from fusecl.passes.fold_constants import fold_constants
 
 DOUBLE, BITS = np.dtype(np.float64), np.dtype(np.int64)
-_MOVES = ("view", "reshape", "update", "gather", "compact", "select", "reorder", "copy", "empty")
+_MOVES = ("view", "reshape", "update", "gather", "compact", "select", "reorder", "empty")
 
 
 def is_double(node: Node) -> bool:

@@ -94,7 +94,8 @@ def fusion_cost(graph: Graph, target: Target, enabled: bool) -> FusionCost:
             continue
         # A costly operand that is broadcast will be stored, or computed outside the inner loops.
         inline = (x for x in set(node.inputs) if x in result.cheap or is_free(node) or 4 * x.size > node.size)
-        count = (not is_free(node)) + sum(operations.get(x, 0) for x in inline if x not in result.indices)
+        own = not (is_free(node) or _masks_padding(node))
+        count = own + sum(operations.get(x, 0) for x in inline if x not in result.indices)
         read = frozenset().union(*(loads.get(x, [x]) for x in node.inputs))
         read = frozenset(x for x in read if 4 * x.size > node.size)
         if count <= _CHEAP_OPERATIONS and len(read) <= _CHEAP_LOADS:
@@ -105,6 +106,10 @@ def fusion_cost(graph: Graph, target: Target, enabled: bool) -> FusionCost:
             count, read = _CHEAP_OPERATIONS + 1, frozenset()
         operations[node], loads[node] = count, read
     return result
+
+
+def _masks_padding(node: Node) -> bool:
+    return node.op == "select" and node.inputs[0].op == "less" and node.inputs[0].inputs[1].op == "size"
 
 
 def _indices(graph: Graph) -> set[Node]:

@@ -1,9 +1,9 @@
 """Chooses the range of sizes that one plan serves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from fusecl.ir.formula import Formula, Range, Symbol, Values, product
+from fusecl.ir.formula import Formula, Range, Ranges, Symbol, Values, product
 from fusecl.ir.graph import Graph, all_nodes
 from fusecl.ir.guards import Guards
 from fusecl.ir.primitives import Kind, kind_of
@@ -19,8 +19,6 @@ _LOOSE = 2**29
 _STEPS = 8
 _EMPTIEST = 32
 """A plan with large bounds leaves calls that are so many times smaller to another."""
-
-Ranges = Mapping[int, Range]
 
 
 def with_ranges(guards: Guards, ranges: Ranges) -> dict[int, Formula]:
@@ -45,19 +43,22 @@ class Volumes:
 
     def __init__(self, graph: Graph, guards: Guards) -> None:
         self._guards, nodes = guards, list(all_nodes(graph)) if guards.symbols else []
-        sized = {(*map(formula_of, x.shape), x.dtype.itemsize) for x in nodes if has_sizes(x.shape)}
-        self._volumes = {product(map(Formula.of, factors)) for factors in sized}
-        symbols = [x for factors in sized for n in factors[:-1] for x in Formula.of(n).symbols]
+        sized = {(tuple(map(formula_of, x.shape)), x.dtype.itemsize) for x in nodes if has_sizes(x.shape)}
+        self._volumes = {product(shape) * itemsize for shape, itemsize in sized}
+        symbols = [x for shape, _ in sized for n in shape for x in n.symbols]
         for symbol in symbols:
             symbols += guards.resolved(symbol.most).symbols if symbol.most else []
         self._numbers = sorted({x.number for x in symbols if not x.most})
+        self._counts = [(x.number, guards.resolved(x.most)) for x in guards.symbols if x.most]
         self._is_unlimited = any(
             kind_of(x) is Kind.CONTROL or x.op in ("argsort", "sort") or x.dtype.kind == "c" for x in nodes
         )
 
     def largest(self, ranges: Ranges) -> int:
-        symbols = with_ranges(self._guards, ranges)
-        return max((x.replaced(symbols).range()[1] for x in self._volumes), default=0)
+        given = dict(ranges)
+        for number, most in self._counts:
+            given[number] = 0, most.range(given)[1]
+        return max((x.range(given)[1] for x in self._volumes), default=0)
 
     def serves(self, bounds: Bounds, values: Values) -> bool:
         if not all(low <= values[k] <= high for k, (low, high) in bounds.ranges.items()):

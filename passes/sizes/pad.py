@@ -29,7 +29,6 @@ def pad(graph: Graph, symbols: Mapping[int, Formula]) -> tuple[Graph, Edges]:
     for position, node in enumerate(graph.inputs):
         if any(scope.limits(node.shape)):
             edges.inputs[position] = unpadded(node.shape)
-            padder.new[node] = build.make("copy", padder.new[node]).with_limits(scope.limits(node.shape))
     padder.run()
     for name, node in graph.outputs.items():
         x, shape = padder.new[node], node.shape
@@ -43,7 +42,6 @@ def pad(graph: Graph, symbols: Mapping[int, Formula]) -> tuple[Graph, Edges]:
             else:
                 edges.outputs[name] = unpadded(shape)
                 x = resized(x, padder.inputs[graph.writes[name]].shape) if name in graph.writes else x
-                x = build.make("copy", x).with_limits(scope.limits(shape))
         outputs[name] = x
     return padder.finished(outputs), edges
 

@@ -42,9 +42,8 @@ def _sum(terms: Sequence[Node]) -> Node:
 
 
 def _scaled(x: Node, factor: Node | int) -> Node:
-    return (
-        x if factor == 1 else build.make("multiply", x, build.size(factor) if type(factor) is int else factor)
-    )
+    by = build.size(factor) if isinstance(factor, int) else factor
+    return x if factor == 1 else build.make("multiply", x, by)
 
 
 def _indices(scope: Scope, region: Region) -> list[Node]:
@@ -56,10 +55,9 @@ def _indices(scope: Scope, region: Region) -> list[Node]:
 
 
 def _gathered(x: Node, indices: Sequence[Node], shape: Shape) -> Node:
-    """An argument is read where it lies, and not from a padded copy."""
     if not x.size:
         return build.make("empty", dtype=x.dtype, shape=shape)
-    return build.broadcast(build.make("gather", x.inputs[0] if x.op == "copy" else x, *indices), shape)
+    return build.broadcast(build.make("gather", x, *indices), shape)
 
 
 def _at_bounds(scope: Scope, region: Region, base: Shape) -> Region | None:

@@ -36,6 +36,8 @@ class Scope:
         return self._ranged(n if isinstance(n, Formula) else formula_of(n))
 
     def bound(self, n: Any) -> int:
+        if type(n) is int:
+            return n
         formula = self.formula(n)
         return max(formula.range()[1], 1) if formula.constant is None else formula.constant
 

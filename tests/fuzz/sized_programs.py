@@ -1,4 +1,4 @@
-"""Random programs that take arrays of any size. Their values are small integers, so any order of a sum agrees."""
+"""Random programs that take arrays of any size. Values are small integers, so sums are exact."""
 
 import copy
 import warnings

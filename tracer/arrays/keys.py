@@ -9,7 +9,7 @@ import numpy as np
 
 from fusecl.ir.errors import ArgumentError, IndexingError
 from fusecl.ir.region import Region, Shape
-from fusecl.ir.sizes import Size, greatest, has_sizes, is_counted, least, shapes_agree
+from fusecl.ir.sizes import Size, formula_of, greatest, has_sizes, is_counted, least, shapes_agree
 from fusecl.tracer.arrays.array import Form, as_node, as_size, as_traced, holds_traced, is_traced
 from fusecl.tracer.arrays.bounds import checked_index
 
@@ -72,9 +72,9 @@ def _wrapped(index: Any, extent: int, axis: int) -> Any:
     """The indices are concrete. The call checks them if the data decide the extent."""
     is_number = type(index) in (int, Size)
     for extreme in (index,) if is_number else map(int, (index.min(), index.max())) if index.size else ():
-        if is_counted(extent) or is_counted(extreme):
+        if is_counted(extreme) or (is_counted(extent) and formula_of(extent - extreme).range()[1] > 0):
             checked_index(as_node(extreme), extent, axis)
-        elif not -extent <= extreme < extent:
+        elif is_counted(extent) or not -extent <= extreme < extent:
             raise IndexingError(f"index {extreme} is out of bounds for axis {axis} with size {extent}")
     if is_number:
         return _from_start(index, extent)

@@ -59,6 +59,7 @@ class Padded(ArraySurface):
         self._values, self._axes = values, axes
         """For a slice, `values` is a view that may reach past its base. So it is used through `limited`."""
         self._source, self._trace = user_source(), current_trace()
+        values._storage.selections += any(isinstance(x, Selected) for x in axes)
 
     @property
     def dtype(self) -> DType:
@@ -92,7 +93,8 @@ class Padded(ArraySurface):
         with operation():
             for axis, extent in enumerate(self._axes):
                 if isinstance(extent, Selected):
-                    if (trace := active_trace(self._values._storage.version)) is not self._trace:
+                    trace = active_trace(self._values._storage.version)
+                    if trace is not self._trace or self._values._storage.selections > 1:
                         trace.root.compact_early()
                     # For good, so that a write to either array shows in both.
                     kept = compacted(as_node(limited(self._values, self._axes)), as_node(extent.flags), axis)

@@ -90,7 +90,7 @@ def span_of(entry: slice, extent: int | Length) -> Span:
 
 
 def index_along(index: Any, extent: Extent, axis: int, counts: Any = True) -> Any:
-    """An index into an axis with a run-time length, wrapped. The call raises if one that `counts` is outside."""
+    """An index into an axis of run-time length, wrapped. The call raises if one that `counts` is outside."""
     count, is_array = count_of(extent), not isinstance(index, int) and index.ndim
     wide = _bound(index) if isinstance(index, int) else _widened(as_traced(index))
     wrapped = _wrapped(wide, count)

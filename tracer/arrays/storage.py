@@ -55,6 +55,8 @@ class Storage:
     """For a Python integer: whether it has left 64 bits, which fails the call where it is used."""
     most: int | None = None
     """For the length of a slice: its bound."""
+    selections: int = 0
+    """How many arrays see it through a mask."""
 
     def current(self) -> Node:
         if self.refusal:

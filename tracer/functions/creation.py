@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import ArgumentError
-from fusecl.ir.sizes import greatest, is_counted, is_size, on_device
+from fusecl.ir.sizes import formula_of, greatest, is_counted, is_size, on_device
 from fusecl.tracer.arrays.array import as_node, fitted, is_traced, result_type, wrap, wrap_ordered
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.arrays.methods import order_for
@@ -39,8 +39,8 @@ def _register_question(function: Any, like: Any) -> None:
 
 for _function in (np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type):
     _register_question(_function, of_rank)
-for _function in (np.tril_indices_from, np.triu_indices_from, np.diag_indices_from):
-    _register_question(_function, stand_in)
+for _maker in (np.tril_indices_from, np.triu_indices_from, np.diag_indices_from):
+    _register_question(_maker, stand_in)
 implements(np.result_type)(result_type)
 implements(np.shape)(lambda a: _typed(a).shape)
 implements(np.ndim)(lambda a: _typed(a).ndim)
@@ -58,7 +58,7 @@ def size(a: Array, axis: Any = None) -> int:
 
 def _shape(shape: Any) -> tuple[int, ...]:
     for n in (lengths := integers(shape)):
-        if is_counted(n) and n.formula.range()[0] < 0:
+        if is_counted(n) and formula_of(n).range()[0] < 0:
             require_all(on_device(n) >= 0, "negative dimensions are not allowed")
         elif not is_counted(n) and n < 0:
             raise ArgumentError("negative dimensions are not allowed")

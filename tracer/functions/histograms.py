@@ -54,7 +54,8 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
 def _edges(values: Array, bins: Any, limits: Any, in_dtype_of_values: bool) -> Array:
     if isinstance(bins, str):
         raise UnsupportedError(
-            f"the shape of a histogram with bins={bins!r} depends on the data. Pass a number of bins, or their edges"
+            f"the shape of a histogram with bins={bins!r} depends on the data. "
+            "Pass a number of bins, or their edges"
         )
     if np.ndim(bins):
         return fresh(bins if holds_traced(bins) else np.histogram_bin_edges([], bins))

@@ -38,7 +38,7 @@ def flatnonzero(a: Array) -> Array:
 
 
 def _coordinates(a: Array) -> list[Array]:
-    place, found = flatnonzero(a), []
+    place, found = flatnonzero(a), list[Array]()
     for extent in a.shape[:0:-1]:
         # Positions are never negative, and a quotient of 32 bits is several times cheaper.
         narrow = np.uint32 if type(a.size) is int and a.size < 2**32 else np.uint64

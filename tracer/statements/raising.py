@@ -11,7 +11,7 @@ from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.graph import Node, Source
 from fusecl.tracer.arrays.scratch import any_symbolic
 from fusecl.tracer.session import Session, current_session
-from fusecl.tracer.statements.body import Body, bodies_around, refuse_effect
+from fusecl.tracer.statements.body import bodies_around, refuse_effect
 from fusecl.tracer.trace import Trace, is_library, located, user_source
 
 _OFTEN_GUARDED = (IndexError, ZeroDivisionError, NameError)
@@ -101,7 +101,7 @@ def as_python_raises(error: Exception) -> Exception:
     return error
 
 
-def defer(error: Exception, session: Session, body: Body) -> bool:
+def defer(error: Exception, session: Session, body: Trace) -> bool:
     """Whether `error` is one that the condition may guard against, and now is a check of `body`."""
     if not (source := _origin(error, session)):
         return False

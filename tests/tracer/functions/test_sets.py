@@ -12,11 +12,12 @@ EVERY_DTYPE = [
     "np.unique_all(m), np.unique_counts(m), np.unique_inverse(m), np.sort(np.unique_values(m))",
     "np.union1d(m, v), np.intersect1d(long, m), np.setdiff1d(long, m), np.setxor1d(long, m)",
     "np.intersect1d(long, m, return_indices=True), np.intersect1d(v, e), np.setdiff1d(v, e)",
-    "np.compress(mask[0], v), np.compress(mask[0, :3], m, axis=1), np.extract(mask, m), m.compress(mask[:, 0], 0)",
+    "np.compress(mask[0], v), np.compress(mask[0, :3], m, axis=1), np.extract(mask, m)",
     "np.repeat(v, idx), np.repeat(m, idx, axis=1), np.repeat(m, idx[0]), np.repeat(v, idx * 0)",
     "np.delete(v, idx), np.delete(m, idx[0], 1), np.delete(v, mask[0]), np.delete(long, -idx)",
-    "np.trim_zeros(v * mask[0]), np.trim_zeros(v * mask[1], 'b'), np.trim_zeros(v * 0), np.trim_zeros(m * mask)",
-    "m[mask], m[:, mask[0]], m[mask[:, 0]], m[np.ix_(mask[:, 0], mask[0])], m[mask[:, 0], idx[0] + idx[:1]]",
+    "np.trim_zeros(v * mask[0]), np.trim_zeros(v * mask[1], 'b'), np.trim_zeros(v * 0)",
+    "np.trim_zeros(m * mask), m.compress(mask[:, 0], 0)",
+    "m[mask], m[:, mask[0]], m[mask[:, 0]], m[np.ix_(mask[:, 0], mask[0])], m[mask[:, 0], idx[:1]]",
     "m[mask][::-1], m[mask][1:-1], m[mask][:99], m[mask][-1], np.concatenate([m[mask], v, m[~mask]])",
 ]
 
@@ -30,7 +31,7 @@ def test_every_dtype(cases, expression):
     "expression",
     [
         "np.argwhere(m > 0), np.unique(holes, True, True, True), np.bincount(idx * 999), np.repeat(v, idx)",
-        "np.bincount(idx, v), m[:, mask[0]], np.zeros(mask.sum()), np.arange(len(m[mask])), m[mask].shape",
+        "np.bincount(idx, v), m[:, mask[0]], np.zeros(mask.sum()), np.arange(m[mask].size), m[mask].shape",
     ],
 )
 def test_on_the_device(cases, expression):

@@ -202,3 +202,15 @@ def test_a_step_may_read_what_only_an_earlier_step_assigns():
         return total
 
     check(program, np.arange(40.0))
+
+
+def test_an_error_that_no_path_avoids_comes_after_those_of_earlier_lines():
+    def refuses(x, k):
+        x[k] += 1
+        raise KeyError("always")
+
+    compiled = fusecl.compile(refuses)
+    with pytest.raises(IndexError):
+        compiled(np.zeros(3), np.int64(3))
+    with pytest.raises(KeyError, match="always"):
+        compiled(np.zeros(3), np.int64(2))
