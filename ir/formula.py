@@ -47,6 +47,9 @@ class Symbol:
             return given[self.number]
         return self.low, min(self.high, self.most.range()[1]) if self.most else self.high
 
+    def at_most(self) -> Formula | None:
+        return self.most.at_most() if self.most else self.formula
+
     def value(self, values: Values) -> int:
         return values[self.number]
 
@@ -76,6 +79,13 @@ class _Call:
             return (0, b) if min(a, c) >= 0 else (-max(-a, b), max(-a, b))
         corners = [_FUNCTIONS[self.function](x, y) for x in (a, b) for y in (c, d)]
         return min(corners), max(corners)
+
+    def at_most(self) -> Formula | None:
+        first, second = self.first.at_most(), self.second.at_most()
+        is_rising = self.function in ("min", "max") or (
+            self.function == "//" and (self.second.constant or 0) > 0
+        )
+        return _ON_FORMULAS[self.function](first, second) if first and second and is_rising else None
 
     def value(self, values: Values) -> int:
         return _FUNCTIONS[self.function](self.first.value(values), self.second.value(values))
@@ -207,6 +217,19 @@ class Formula:
                 product = part if product is None else apply("*", product, part)
             total = product if total is None else apply("+", total, product)
         return leaf(0) if total is None else total
+
+    def at_most(self) -> Formula | None:
+        """One that is no less, and that the host knows. None if there is no simple one."""
+        total = Formula.of(0)
+        for atoms, factor in self.terms:
+            term = Formula([(atoms, factor)])
+            if term.is_counted:
+                bounds = [x.at_most() for x in atoms]
+                if any(x.range()[0] < 0 for x in atoms) or None in bounds:
+                    return None
+                term = product(filter(None, bounds)) * max(factor, 0)
+            total += term
+        return total
 
     def replaced(self, replacements: Mapping[int, Formula]) -> Formula:
         """With formulas in the place of some symbols, which are given by number."""

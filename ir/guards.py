@@ -36,6 +36,9 @@ class Tracer(Protocol):
     def require(self, lengths_agree: Any) -> None:
         """Make the call raise unless a traced bool is true."""
 
+    def exclude(self, count: Any, value: int) -> None:
+        """Make the call raise if a count has this value."""
+
     def can_stretch_counts(self) -> bool:
         """Whether a count of 1 may be broadcast. A derivative would have to know that it is."""
 

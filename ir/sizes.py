@@ -19,14 +19,26 @@ from fusecl.ir.guards import Guards
 _HIGHEST_POWER = 4
 _USUAL_BITS = (12, 24, 36, 64)
 _DIVISIONS = (operator.floordiv, operator.mod, operator.truediv)
+_ONLY_TAKE_SHORT_CUTS = (
+    "fusecl.ir.",
+    "fusecl.tracer.arrays.",
+    "fusecl.tracer.transforms.",
+    "fusecl.tracer.statements.",
+    "fusecl.tracer.control_flow.",
+)
+"""These ask whether a length is 0 or 1 only to save work, so a count can always be said not to be."""
 _ACT_FOR_THE_USER = ("fusecl.tracer.frontend.", "fusecl.tracer.statements.conditions")
 
 
-def _is_asked_by_library() -> bool:
+def _asker() -> str:
     frame: Any = sys._getframe(1)
     while (module := frame.f_globals.get("__name__", "")) == __name__:
         frame = frame.f_back
-    return module.startswith("fusecl.") and not module.startswith(_ACT_FOR_THE_USER)
+    return str(module)
+
+
+def _is_asked_by_library() -> bool:
+    return (module := _asker()).startswith("fusecl.") and not module.startswith(_ACT_FOR_THE_USER)
 
 
 def _operators(
@@ -72,7 +84,8 @@ def _comparison(function: Callable[[Any, Any], Any], sign: int, gap: int | None)
         elif (answer := self.guards.answer(difference, "==")) is not None:
             answer = answer == (sign > 0)
         elif type(other) is int and other in (0, 1) and _is_asked_by_library():
-            # Short cuts for empty and single elements cannot be taken for a count.
+            if not _asker().startswith(_ONLY_TAKE_SHORT_CUTS):
+                self.guards.tracer.exclude(self, other)
             answer = sign < 0
         if answer is None and _is_asked_by_library():
             self.guards.tracer.refuse(self if is_counted(self) else other)

@@ -11,7 +11,7 @@ from fusecl.ir.errors import ShapeError
 from fusecl.ir.formula import Symbol
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.guards import Guards
-from fusecl.ir.sizes import Size, formula_of
+from fusecl.ir.sizes import Size, formula_of, on_device
 from fusecl.tracer.arrays.array import Form, TracedArray, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.extents import fail_if
@@ -93,6 +93,11 @@ class Sizing:
         with operation():
             message = "two lengths that must agree do not, where the data decide one"
             fail_if(np.logical_not(lengths_agree), ShapeError, message)
+
+    def exclude(self, count: Size, value: int) -> None:
+        with operation():
+            message = f"the data have made a length {value}, which this function takes only if it is fixed"
+            fail_if(on_device(count) == value, ShapeError, message)
 
     def can_stretch_counts(self) -> bool:
         return not is_differentiated(current_trace())

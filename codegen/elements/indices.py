@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, Iterator, Sequence
 
 from fusecl.codegen.c.dialect import LONG
-from fusecl.codegen.elements.terms import Literal, Position, Term
+from fusecl.codegen.elements.terms import Literal, Position, Size, Term
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr, Var
 
@@ -24,7 +24,11 @@ def as_index(term: Term) -> Expr | None:
 
 
 def elementwise(op: str, dtype: DType, operands: Sequence[Term]) -> Term:
-    """Arithmetic on indices stays an index."""
+    """Arithmetic on indices stays an index, and a mask on padding stays outermost."""
+    if op == "cast" and _masks_padding(operands[0]):
+        mask, value, fill = operands[0].operands
+        if isinstance(fill, Literal) and not fill.value and fill.dtype.kind != "f":
+            return Term("select", dtype, [mask, elementwise(op, dtype, [value]), Literal(0, dtype)])
     if any(isinstance(x, Position) for x in operands):
         exprs = [expr for x in operands if (expr := as_index(x)) is not None]
         if op == "cast" and exprs and dtype.kind in "if" and dtype.itemsize >= 4:
@@ -33,6 +37,17 @@ def elementwise(op: str, dtype: DType, operands: Sequence[Term]) -> Term:
         if found is not None and max(-found.low, found.high) <= LARGEST_INDEX:
             return Position(found, LONG)
     return Term(op, dtype, operands)
+
+
+def _masks_padding(term: Term) -> bool:
+    if term.op != "select":
+        return False
+    mask, value, _ = term.operands
+    return (
+        isinstance(mask.operands[1], Size)
+        if mask.op == "less"
+        else mask.op == "within" and _masks_padding(value)
+    )
 
 
 def _combined(op: str, a: Expr, b: Expr) -> Expr | None:

@@ -7,6 +7,7 @@ from fusecl.codegen.elements.lowering import index_of, variables_for
 from fusecl.codegen.elements.scopes import Scope, lane_in
 from fusecl.codegen.kernel_ir.statements import Define
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.index import Index
 
@@ -19,10 +20,12 @@ class Operands:
         self.dialect, self.lane, self.pointer = fused.dialect, self.emitter.lane, self.emitter.memory.pointer
         self.code = Writer(self.emitter.index_type)
 
-    def define(self, **sizes: int) -> None:
+    def define(self, **sizes: int | Formula) -> None:
         """Constants of the kernel. Kernels that differ only in these are built once."""
+        memory = self.emitter.memory
         for name, size in sizes.items():
-            self.code.insert(Define(self.emitter.index_type, name, self.emitter.memory.number(size)))
+            value = memory.size(size) if isinstance(size, Formula) else memory.number(size)
+            self.code.insert(Define(self.emitter.index_type, name, value))
 
     def result(self) -> str:
         return self.pointer(self._fused.outputs[0], writes=True)

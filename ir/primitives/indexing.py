@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fusecl.ir.formula import Formula
 from fusecl.ir.graph import Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.primitives.registry import Kind, Layouts, Placement, Type, Value, primitive, require
@@ -73,7 +74,8 @@ def _scatter(base: Value, value: Value, *indices: Value, combine: str | None, un
     return result
 
 
-def _sort_type(x: Node) -> Type:
+def _sort_type(x: Node, length: Formula | None = None) -> Type:
+    """A `length` promises that the rest of each row is padding, which sorts last and may be left out."""
     require(x.ndim and x.dtype.kind != "c", "a sort takes rows of real values")
     return x.dtype, x.shape
 
@@ -87,13 +89,13 @@ _SORTS = {
 }
 
 
-@primitive("argsort", Kind.OTHER, lambda x: (np.dtype(np.int64), _sort_type(x)[1]), **_SORTS)
-def _argsort(x: Value) -> Value:
+@primitive("argsort", Kind.OTHER, lambda x, length=None: (np.dtype(np.int64), _sort_type(x)[1]), **_SORTS)
+def _argsort(x: Value, length: Formula | None = None) -> Value:
     """Stable, ascending, along the last axis, with NaN last."""
     return np.argsort(x, axis=-1, kind="stable")
 
 
 @primitive("sort", Kind.OTHER, _sort_type, **_SORTS)
-def _sort(x: Value) -> Value:
+def _sort(x: Value, length: Formula | None = None) -> Value:
     """`x` in the order of `argsort`. Only a pass makes it, so derivatives see the gather."""
     return np.sort(x, axis=-1, kind="stable")

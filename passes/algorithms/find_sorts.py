@@ -18,7 +18,7 @@ def find_sorts(graph: Graph) -> Graph:
         if (order := original.inputs[-1]) in results or not all(map(_is_sort, users[order])):
             return node
         with build.at(node.source):
-            return build.make("sort", node.inputs[0])
+            return build.make("sort", node.inputs[0], **order.attrs)
 
     return graph.rewrite(rewrite)
 

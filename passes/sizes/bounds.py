@@ -13,7 +13,7 @@ _ROOMY = 16 * 2**20
 """Bounds are doubled beyond need for as long as no array has more bytes."""
 _ROOMY_IF_UNLIMITED = 2**16
 """The same where some work follows the bound and not the size, as in a sort."""
-_ROOM_IF_UNLIMITED = 8
+_ROOM_IF_UNLIMITED = 4
 _LOOSE = 2**29
 """Up to so many bytes, a bound is a power of two. Beyond, it is one of `_STEPS` between two of those."""
 _STEPS = 8
@@ -50,7 +50,7 @@ class Volumes:
             symbols += guards.resolved(symbol.most).symbols if symbol.most else []
         self._numbers = sorted({x.number for x in symbols if not x.most})
         self._counts = [(x.number, guards.resolved(x.most)) for x in guards.symbols if x.most]
-        self._is_unlimited = any(
+        self._is_unlimited = not all(x.at_most() for x in self._volumes) or any(
             kind_of(x) is Kind.CONTROL or x.op in ("argsort", "sort") or x.dtype.kind == "c" for x in nodes
         )
 

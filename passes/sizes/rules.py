@@ -194,7 +194,10 @@ def _accumulate(scope: Scope, node: Node, x: Node) -> Node:
 def _sort(scope: Scope, node: Node, x: Node) -> Node:
     """The sort is stable, so padding that equals the greatest element stays behind it."""
     last = np.nan if x.dtype.kind == "f" else identity("minimum", x.dtype)
-    return build.make(node.op, scope.filled(x, node.shape, [x.ndim - 1], last), **node.attrs)
+    length = scope.limit(node.shape[-1])
+    return build.make(
+        node.op, scope.filled(x, node.shape, [x.ndim - 1], last), **({"length": length} if length else {})
+    )
 
 
 def _compact(scope: Scope, node: Node, x: Node, flags: Node) -> Node:

@@ -45,8 +45,9 @@ class Scope:
         return tuple(map(self.bound, shape))
 
     def limit(self, n: Any) -> Formula | None:
-        """None also for a count, which the host cannot pass to a kernel."""
-        return None if is_fixed(n) or self.formula(n).is_counted else self.formula(n)
+        """The host cannot pass a count to a kernel, but only what it cannot exceed."""
+        limit = None if is_fixed(n) else self.formula(n).at_most()
+        return limit if limit and limit.constant is None else None
 
     def limits(self, shape: Shape) -> Limits:
         return tuple(map(self.limit, shape))

@@ -242,3 +242,14 @@ def test_threads_share_a_plan_at_different_sizes():
     threads = [threading.Thread(target=work, args=(n,)) for n in (5, 60, 700)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     assert not wrong
+
+
+@pytest.mark.parametrize("rows", [(), (3,)])
+@pytest.mark.parametrize(
+    "dtype", ["f4", pytest.param("i8", marks=pytest.mark.heavy), pytest.param("u1", marks=pytest.mark.heavy)]
+)
+def test_a_sort_stops_at_the_length_of_its_rows(rows, dtype):
+    compiled = compile(lambda x: (np.sort(x), np.argsort(-x, kind="stable")), dynamic=True)
+    for n in (70_000, 5, 1, 300, 4097, 33_000, 131_072, 100_001):
+        x = (np.random.default_rng(n).random((*rows, n)) * 200).astype(dtype)
+        assert_same(compiled(x), (np.sort(x), np.argsort(-x, kind="stable")))

@@ -15,6 +15,7 @@ from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import are_same
 from fusecl.tracer.arrays.paths import (
     Access,
     Path,
@@ -148,7 +149,7 @@ def _with_an_axis(array: Node) -> Node:
 def _scatter(array: Node, access: Access, value: Node) -> Node:
     first, *others = access.indices
     shape = broadcast_shape(x.shape for x in access.indices)
-    if math.prod(shape) == value.size:
+    if are_same([math.prod(shape)], [value.size]):
         value = build.reshape(value, shape)
     else:
         first = build.broadcast(first, value.shape)

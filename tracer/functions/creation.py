@@ -171,12 +171,20 @@ _register_filled(1, np.ones_like)
 
 def _steps(start: Array, stop: Array, num: int, endpoint: bool) -> tuple[Array, Array]:
     """Evenly spaced values along a new first axis, and their spacing."""
-    if integer(num) < 0:
+    if not is_counted(num := integer(num)) and num < 0:
         raise ArgumentError(f"Number of samples, {num}, must be non-negative")
     dtype = inexact(result_type(start, stop))
     start, stop = fresh(start, dtype), fresh(stop, dtype)
     span, gaps = stop - start, num - bool(endpoint)
     index = positions((num, *span.shape), 0)
+    if is_counted(num):
+        step, is_last = (
+            span / np.maximum(gaps, 1).astype(dtype),
+            (index == gaps) & (index > 0) & bool(endpoint),
+        )
+        return np.where(is_last, stop, fresh(index, dtype) * step + start), np.where(
+            on_device(gaps) > 0, step, np.nan
+        )
     step = span / gaps if gaps > 0 else np.nan
     values = fresh(index, dtype) * (step if gaps > 0 else span) + start
     return np.where(index == gaps, stop, values) if gaps > 0 and endpoint else values, step

@@ -10,7 +10,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, ShapeError
 from fusecl.ir.graph import Node
 from fusecl.ir.region import Region
-from fusecl.ir.sizes import typical
+from fusecl.ir.sizes import agree, is_one, typical
 from fusecl.tracer.arrays.array import as_node, view_of, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.dispatch import implements
@@ -110,7 +110,7 @@ def _order(terms: list[Term], output: list[str], sizes: dict[str, int]) -> list[
             [numbers[label] for label in term.labels],
         ]
     search = ("optimal" if len(terms) <= 5 else "greedy", 2**62)
-    kept = [numbers[label] for label in output if sizes[label] != 1]
+    kept = [numbers[label] for label in output if not is_one(sizes[label])]
     return np.einsum_path(*arguments, kept, optimize=search)[0][1:]
 
 
@@ -132,10 +132,12 @@ def einsum(
     for a, labels in zip(arrays, inputs, strict=True):
         own: dict[str, int] = {}
         for label, n in zip(labels, a.shape, strict=True):
-            if own.setdefault(label, n) != n or (n != 1 and sizes.get(label, 1) not in (1, n)):
+            known = sizes.get(label, 1)
+            fits = is_one(n) or is_one(known) or agree(n, known) or n == 1 or known == 1
+            if not (fits and agree(own.setdefault(label, n), n)):
                 shapes = " ".join(str(x.shape) for x in arrays)
                 raise ShapeError(f"shapes {shapes} disagree about the axis {label!r} of {subscripts!r}")
-            sizes[label] = sizes.get(label, 1) if n == 1 else n
+            sizes[label] = sizes.get(label, 1) if is_one(n) else n
     if len(arrays) == 1 and set(inputs[0]) == set(output) and output and out is None:
         return view_of(arrays[0], _region(arrays[0].shape, inputs[0], output))
     typed = arrays if out is None else [*arrays, target_of(out)]
@@ -144,7 +146,9 @@ def einsum(
     for a, labels in zip(arrays, inputs, strict=True):
         check_cast(a.dtype, dtype, casting)
         # An axis of one element broadcasts, so the term is better off without it.
-        distinct = list(dict.fromkeys(label for label, n in zip(labels, a.shape, strict=True) if n != 1))
+        distinct = list(
+            dict.fromkeys(label for label, n in zip(labels, a.shape, strict=True) if not is_one(n))
+        )
         terms.append(Term(_arranged(Term(as_node(a, dtype), labels), distinct), distinct))
     for step in _order(terms, output, sizes):
         result, *others = [terms.pop(position) for position in sorted(step, reverse=True)][::-1]

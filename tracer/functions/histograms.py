@@ -7,7 +7,8 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from fusecl.ir.sizes import shapes_agree
+from fusecl.ir.primitives.reduction import identity
+from fusecl.ir.sizes import is_counted, on_device, shapes_agree
 from fusecl.tracer.arrays.array import as_node, holds_traced, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -43,7 +44,7 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
     elif length:
         message = f"np.bincount needs values from 0 to minlength - 1 = {length - 1}. Raise minlength"
         require_all((index >= 0) & (index < length), message)
-    elif index.size:
+    elif is_counted(index.size) or index.size:
         require_all(index >= 0, "np.bincount takes no negative values")
         length = unbounded(
             np.max(fresh(index, np.int64), initial=-1) + 1, "np.bincount's result with no minlength"
@@ -61,7 +62,12 @@ def _edges(values: Array, bins: Any, limits: Any, in_dtype_of_values: bool) -> A
         return fresh(bins if holds_traced(bins) else np.histogram_bin_edges([], bins))
     if integer(bins) < 1:
         raise ArgumentError("`bins` must be positive, when an integer")
-    if limits is None:
+    if limits is None and is_counted(values.size):
+        is_empty = on_device(values.size) == 0
+        extremes = ((np.min, "minimum"), (np.max, "maximum"))
+        found = (extreme(values, initial=identity(name, values.dtype)) for extreme, name in extremes)
+        limits = [np.where(is_empty, default, x)[()] for default, x in enumerate(found)]
+    elif limits is None:
         limits = (np.min(values), np.max(values)) if values.size else (0, 1)
     if not holds_traced(limits):
         example = np.empty(0, values.dtype if in_dtype_of_values else inexact(result_type(*limits)))

@@ -160,7 +160,7 @@ def delete(arr: Array, obj: Any, axis: Any = None) -> Array:
 
 def _without(x: Node, axis: int, obj: Any) -> Array:
     length = x.shape[axis]
-    if isinstance(obj, slice) or np.ndim(obj):
+    if isinstance(obj, slice) or (not is_size(obj) and np.ndim(obj)):
         kept = wrap(build.full((length,), True, bool))
         kept[obj] = False
         return wrap(compacted(x, as_node(kept), axis))

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import DType
+from fusecl.ir.sizes import greatest
 from fusecl.tracer.arrays.array import as_node, result_type, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.dispatch import implements
@@ -156,7 +157,7 @@ def cov(
     weights = math.prod(factors[1:], start=factors[0]) if factors else None
     centred = fresh(samples - np.average(samples, 1, weights, keepdims=True), dtype)
     if weights is None:
-        freedom, weighted = max(samples.shape[1] - ddof, 0), centred
+        freedom, weighted = greatest(samples.shape[1] - ddof, 0), centred
     else:
         total = np.sum(weights)
         lost = ddof if aweights is None else ddof * np.sum(weights * factors[-1]) / total

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import DTypeError, ShapeError
+from fusecl.ir.sizes import is_size, on_device, shapes_agree
 from fusecl.tracer.arrays.array import as_node, assign, result_type
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -136,7 +137,7 @@ def polyval(p: Array, x: Array) -> Array:
 def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, period: Any = None) -> Array:
     fp = fresh(fp, np.complex128 if result_type(fp).kind == "c" else np.float64)
     x, xp = fresh(x, np.float64), fresh(xp, np.float64)
-    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+    if xp.ndim != 1 or not shapes_agree(xp.shape, fp.shape) or not xp.size:
         raise ShapeError(f"xp and fp must be vectors of one length, not shapes {xp.shape} and {fp.shape}")
     if period is not None:
         period, left, right = abs(period), None, None
@@ -157,4 +158,10 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
     y = np.where((x == x0) & ~np.isfinite(slope), y0, y)
     y = np.where(x < xp[0], fp[0] if left is None else fresh(left, fp.dtype), y)
     y = np.where(x > xp[-1], fp[-1] if right is None else fresh(right, fp.dtype), y)
-    return deliver(np.where(np.isnan(x), x if xp.size > 1 else fp[0], y))
+    return deliver(
+        np.where(
+            np.isnan(x),
+            np.where(on_device(xp.size) > 1, x, fp[0]) if is_size(xp.size) else x if xp.size > 1 else fp[0],
+            y,
+        )
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir.sizes import is_counted, is_size, on_device
 from fusecl.tracer.arrays.array import as_node, result_type
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -52,17 +53,29 @@ class SortedRows:
         length = math.prod(a.shape[k] for k in self.axes)
         rows = np.reshape(np.moveaxis(a, self.axes, range(-len(self.axes), 0)), (*self.shape, length))
         self.rows = (
-            np.sort(rows) if length else np.full_like(rows, np.nan, inexact(a.dtype), shape=(*self.shape, 1))
+            np.full_like(rows, np.nan, inexact(a.dtype), shape=(*self.shape, 1))
+            if not is_counted(length) and not length
+            else np.sort(rows)
         )
         has_nan = a.dtype.kind in "fc"
-        self.count = np.sum(~np.isnan(rows), -1, keepdims=True) if skip_nan and has_nan else length
-        self.spoiled = np.isnan(self.rows[..., -1:]) if has_nan and not skip_nan else None
+        self.count = np.sum(~np.isnan(rows), -1, keepdims=True) if skip_nan and has_nan else on_device(length)
+        self.is_empty = on_device(length) == 0 if is_counted(length) else None
+        self.last = (
+            self._picked(fresh(on_device(self.rows.shape[-1]) - 1))
+            if is_size(length)
+            else self.rows[..., -1:]
+        )
+        self.spoiled = np.isnan(self.last) if has_nan and not skip_nan else None
 
     def at(self, rank: Array) -> Array:
         """The values of these ranks, which run along the last axis."""
-        rank = np.maximum(np.minimum(fresh(rank, np.int64), self.count - 1), 0)
-        values = reordered(self.rows, np.expand_dims(rank, tuple(range(self.rows.ndim - rank.ndim))), -1)
-        return values if self.spoiled is None else np.where(self.spoiled, self.rows[..., -1:], values)
+        values = self._picked(np.minimum(fresh(rank, np.int64), self.count - 1))
+        values = values if self.spoiled is None else np.where(self.spoiled, self.last, values)
+        return values if self.is_empty is None else np.where(self.is_empty, np.nan, values)
+
+    def _picked(self, rank: Array) -> Array:
+        rank = np.maximum(rank, 0)
+        return reordered(self.rows, np.expand_dims(rank, tuple(range(self.rows.ndim - rank.ndim))), -1)
 
     def result(self, values: Array, leading: tuple[int, ...], keepdims: Any) -> Array:
         values = np.reshape(np.moveaxis(values, -1, 0), leading + self.shape)

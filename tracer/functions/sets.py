@@ -7,6 +7,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError
+from fusecl.ir.sizes import greatest
 from fusecl.tracer.arrays.array import as_node, wrap
 from fusecl.tracer.arrays.compaction import compacted, flagged_positions
 from fusecl.tracer.dispatch import implements
@@ -42,7 +43,7 @@ def _coordinates(a: Array) -> list[Array]:
     for extent in a.shape[:0:-1]:
         # Positions are never negative, and a quotient of 32 bits is several times cheaper.
         narrow = np.uint32 if type(a.size) is int and a.size < 2**32 else np.uint64
-        outer = fresh(fresh(place, narrow) // fresh(extent or 1, narrow), np.int64)
+        outer = fresh(fresh(place, narrow) // fresh(greatest(extent, 1), narrow), np.int64)
         place, found = outer, [place - outer * extent, *found]
     return [place, *found]
 

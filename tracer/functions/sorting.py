@@ -18,6 +18,7 @@ from fusecl.tracer.functions.common import (
     fresh,
     gather_axis,
     one_axis,
+    require_all,
 )
 
 
@@ -54,7 +55,12 @@ def _register_partition(function: Any, in_full: Any) -> None:
     @implements(function)
     def partition(a: Array, kth: Any, axis: Any = -1, kind: Any = "introselect") -> Array:
         x, k = along(a, axis)
-        np.partition(np.broadcast_to(False, x.shape[k]), np.asarray(kth), kind=kind)
+        if is_size(length := x.shape[k]) or is_size(kth):
+            np.partition([0], 0, kind=kind)
+            places, length = array_of(kth), on_device(length)
+            require_all((-length <= places) & (places < length) | (length == 0), "kth is out of bounds")
+        else:
+            np.partition(np.broadcast_to(False, length), np.asarray(kth), kind=kind)
         return in_full(a, axis)
 
 
@@ -75,6 +81,12 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
     return order
 
 
+def _nearest(table: Array, index: Array) -> Array:
+    """The last element for an index past it. From an empty table it is unspecified."""
+    inside = np.maximum(np.minimum(index, table.size - 1), 0)
+    return wrap(build.make("gather", as_node(table), as_node(inside)))
+
+
 def _sorts_before(a: Array, b: Array) -> Array:
     return (a < b) | np.isnan(b) & ~np.isnan(a) if a.dtype.kind in "fc" else a < b
 
@@ -90,7 +102,7 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
     passed = np.zeros_like(v, np.int64)
     for bit in reversed(range(bits_of(table.size))):
         further = passed + (1 << bit)
-        probe = np.take(table, further - 1, mode="clip")
+        probe = _nearest(table, further - 1)
         is_past = _sorts_before(probe, v) if side == "left" else ~_sorts_before(v, probe)
         passed = np.where(is_past & (further <= table.size), further, passed)
     return deliver(passed)
@@ -121,7 +133,7 @@ def isin(
     element, table = array_of(element), np.ravel(array_of(test_elements))
     if is_size(table.size) or table.size > 32:
         table = sort(table)
-        found = np.take(table, searchsorted(table, element), mode="clip") == element
+        found = _nearest(table, searchsorted(table, element)) == element
         found = found & (on_device(table.size) > 0) if is_counted(table.size) else found
     else:
         found = np.any(np.expand_dims(element, -1) == table, -1)

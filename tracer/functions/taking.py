@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import DTypeError, IndexingError, ShapeError
-from fusecl.ir.sizes import greatest, is_size
+from fusecl.ir.sizes import greatest, is_counted, is_size, is_zero, on_device
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, result_type, view_of, wrap
 from fusecl.tracer.arrays.indexing import gather_from, scatter_into
 from fusecl.tracer.dispatch import implements
@@ -31,9 +31,15 @@ def _indices(indices: Array, length: int, mode: str) -> Array:
     """Indices as an array, brought into range unless `mode` is to raise. Concrete ones stay concrete."""
     choice("mode", mode, ("raise", "wrap", "clip"))
     node = as_node(indices)
-    if node.dtype.kind not in "biu" and node.size:
+    if node.dtype.kind not in "biu" and not is_zero(node.size):
         raise DTypeError(f"indices must be integers, not {node.dtype}. Use .astype(int)")
-    if node.size and not length:
+    if is_counted(length):
+        require_all(
+            np.logical_or(on_device(length) > 0, on_device(node.size) == 0),
+            "cannot index an empty axis",
+            IndexingError,
+        )
+    elif not length and node.size:
         raise IndexingError("cannot index an empty axis")
     index = (
         node.attrs["value"].astype(np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from fusecl.ir.errors import ArgumentError, ShapeError, UnsupportedError
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
-from fusecl.ir.sizes import are_same, greatest, has_sizes, is_counted, least, shapes_agree
+from fusecl.ir.sizes import are_same, greatest, has_sizes, is_counted, is_size, least, shapes_agree
 from fusecl.tracer.arrays import strides
 from fusecl.tracer.arrays.array import axis_order, reshaped, view_of
 from fusecl.tracer.arrays.methods import order_for
@@ -183,7 +183,9 @@ def _diagonal_region(shape: tuple[int, ...], offset: int, first: int, second: in
     start = replaced(replaced(rest.start, first, max(-offset, 0)), second, max(offset, 0))
     length = greatest(least(*(shape[k] - start[k] for k in (first, second))), 0)
     step = tuple(int(k not in others) for k in range(len(shape)))
-    return Region((*rest.shape, length), start if length else rest.start, (*rest.steps, step))
+    return Region(
+        (*rest.shape, length), start if is_size(length) or length else rest.start, (*rest.steps, step)
+    )
 
 
 @implements(np.diagonal)

@@ -38,7 +38,10 @@ class Sorting:
     def operands(self, **sizes: int) -> Operands:
         """For one kernel. Shapes are only bounds in it, and its loops end at `rows` and `length`."""
         operands = Operands(self._fused)
-        operands.define(rows=self.rows, length=self.length, **sizes)
+        end = self._fused.roots[0].attrs.get("length")
+        operands.define(
+            rows=self.rows, length=end.minimum(self.length).maximum(1) if end else self.length, **sizes
+        )
         return operands
 
 
