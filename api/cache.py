@@ -226,7 +226,7 @@ class Cache:
         elif not any(leaf is value for value in call.values):
             cure = "It is static. If it is a number that decides no shape, pass a float or a NumPy scalar"
         if isinstance(cause, Guard):
-            cure = f"Python asked about it at {cause.asked_at}, and so the last trace needs {cause}. {cure}"
+            cure = f"Python asked about it at {cause.asked_at}, and so the last trace needs {cause}"
         elif family.failures:
             cure = f"{cure}. It cannot be a run-time size: {family.obstacle}"
         self._has_warned = True

@@ -1,4 +1,4 @@
-"""Sorting and selection, beside NumPy on a CPU and CuPy on a GPU."""
+"""Sorting, selection and compaction, beside NumPy on a CPU and CuPy on a GPU."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,6 +16,10 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
     "ten least": lambda x, xp=np: xp.sort(xp.partition(x, 9)[..., :10]),
     "partition": lambda x, xp=np: xp.partition(x, x.shape[-1] // 2)[..., x.shape[-1] // 2],
     "median": lambda x, xp=np: xp.median(x, -1),
+    "mask, half": lambda x, xp=np: x[x > 0],
+    "mask, few": lambda x, xp=np: x[x > 2 * x.size],
+    "nonzero": lambda x, xp=np: xp.nonzero(x > 0)[-1],
+    "unique": lambda x, xp=np: xp.unique(x),
 }
 
 
