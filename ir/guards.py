@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from fusecl.ir.formula import LONGEST_AXIS, Formula, Symbol, Values
@@ -35,6 +35,9 @@ class Tracer(Protocol):
 
     def require(self, lengths_agree: Any) -> None:
         """Make the call raise unless a traced bool is true."""
+
+    def local_counts(self) -> Container[int]:
+        """Those that exist only if the present code runs, so that its checks on them always hold."""
 
     def exclude(self, count: Any, value: int) -> None:
         """Make the call raise if a count has this value."""
@@ -97,14 +100,14 @@ class Guards:
             self._learn(formula, relation)
         return holds
 
-    def identify(self, formula: Formula) -> None:
-        """Take `formula` for 0 from now on. If it can, it gives the value of its latest symbol."""
+    def identify(self, formula: Formula, among: Container[int] | None = None) -> None:
+        """Take `formula` for 0 from now on. If it can, that fixes its latest symbol `among` some."""
         self.equalities += 1
         for symbol in sorted(formula.symbols, key=lambda x: -x.number):
             factor = dict(formula.terms).get((symbol,), 0)
             rest = formula - symbol.formula * factor
             is_solvable = factor and symbol not in rest.symbols and not (rest % factor).terms
-            if is_solvable and (symbol.most or not rest.is_counted):
+            if is_solvable and (among is None or symbol.number in among):
                 value = rest // -factor
                 # `n == n // 2 * 2` would only make formulas longer, and a sum's parts may be negative.
                 if all(n > 0 for atoms, n in value.terms if atoms):

@@ -273,7 +273,7 @@ def agree(a: Any, b: Any) -> bool:
     guards, difference = (a if is_size(a) else b).guards, formula_of(a) - formula_of(b)
     if (answer := guards.answer(difference, "==")) is None:
         guards.tracer.require(on_device(a) == on_device(b))
-        guards.identify(difference)
+        guards.identify(difference, guards.tracer.local_counts())
     return answer is not False
 
 
@@ -349,3 +349,12 @@ def typical(n: Any) -> int:
         return formula.value({x.number: example(x) for x in formula.symbols})
 
     return value(n.formula)
+
+
+def as_plain(value: Any) -> Any:
+    """With an `int` for each size, also in slices and tuples. It is for libraries that we do not trace."""
+    if type(value) is slice:
+        return slice(*as_plain((value.start, value.stop, value.step)))
+    if type(value) is tuple and any(type(x) in (Size, slice, tuple) for x in value):
+        return tuple(map(as_plain, value))
+    return int(value) if is_size(value) else value

@@ -78,7 +78,7 @@ class CallSizes:
     def _results(self, outputs: Mapping[str, tuple[int, TensorDesc]], values: Values) -> Iterator[Result]:
         for name, (slot, desc) in outputs.items():
             if lengths := self._shapes.get(name):
-                desc = TensorDesc(desc.dtype, tuple(n.value(values) for n in lengths))
+                desc = TensorDesc(desc.dtype, tuple(max(n.value(values), 0) for n in lengths))
             yield Result(name, slot, desc, signature_of(self._device, desc))
 
 

@@ -94,6 +94,9 @@ class Sizing:
             message = "two lengths that must agree do not, where the data decide one"
             fail_if(np.logical_not(lengths_agree), ShapeError, message)
 
+    def local_counts(self) -> set[int]:
+        return {number for number, (_, owner, _) in self._counts.items() if owner is current_trace()}
+
     def exclude(self, count: Size, value: int) -> None:
         with operation():
             message = f"the data have made a length {value}, which this function takes only if it is fixed"

@@ -61,7 +61,9 @@ class Memory:
     def unpadding(self, buffer: Buffer) -> Unpadding | None:
         sizes = self._dialect.sizes
         is_unpadded = buffer.slot in sizes.unpadded and buffer.slot not in self.own
-        return Unpadding(sizes.digits(buffer.slot, buffer.size), self.size) if is_unpadded else None
+        return (
+            Unpadding(sizes.digits(buffer.slot, buffer.size), self.size, self.offset) if is_unpadded else None
+        )
 
     def _runs(self, buffer: Buffer, offset: Expr, lane: Lane) -> tuple[list[Expr], int]:
         if (unpadding := self.unpadding(buffer)) and (lane.extent > 16 or not unpadding.stays_in_row(offset)):
@@ -102,8 +104,8 @@ class Memory:
                 function = self._dialect.helper(
                     "store_unpadded", self._dialect.stored(buffer.dtype), length, "streaming" * streams
                 )
-                form = f"{function}({pointer} + {unpadding.offset(start)}, {{0}}, {unpadding.room(start)})"
-                yield Call(apply(form, piece))
+                form = f"{function}({pointer} + {{0}}, {{1}}, {{2}})"
+                yield Call(apply(form, unpadding.offset(start), piece, unpadding.room(start)))
                 continue
             address = Address(pointer, space, self.offset(start), length)
             if length > 1 and buffer.slot in self.streamed and _is_whole_lines(buffer, start, length):

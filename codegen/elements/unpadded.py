@@ -4,14 +4,17 @@ from collections.abc import Callable, Sequence
 
 from fusecl.codegen.c.sizes import Digit
 from fusecl.codegen.elements.scopes import lane_in
+from fusecl.codegen.kernel_ir.expressions import Expression, apply
 from fusecl.ir.formula import Formula, product
-from fusecl.ir.index import ZERO, Expr, unflatten
+from fusecl.ir.index import Expr, unflatten
 
 
 class Unpadding:
-    def __init__(self, digits: Sequence[Digit], size: Callable[[Formula], str]) -> None:
-        """`size` gives a formula's value in C."""
-        self._digits, self._size = digits, size
+    def __init__(
+        self, digits: Sequence[Digit], size: Callable[[Formula], str], index: Callable[[Expr], Expression]
+    ) -> None:
+        """`size` and `index` give those in C."""
+        self._digits, self._size, self._index = digits, size, index
 
     def _places(self, offset: Expr) -> Sequence[Expr]:
         return unflatten(offset, [x.bound for x in self._digits]) if self._digits[1:] else [offset]
@@ -20,20 +23,20 @@ class Unpadding:
         """Whether the lanes of a vector are as far apart without the padding as with it."""
         return not lane_in(self._places(offset)[:-1])
 
-    def offset(self, padded: Expr) -> str:
-        strides = (product(x.length for x in self._digits[k + 1 :]) for k in range(len(self._digits)))
-        pairs = zip(self._places(padded), strides, strict=True)
-        terms = [f"({at})" + f" * {self._size(by)}" * (by.constant != 1) for at, by in pairs if at != ZERO]
-        return " + ".join(terms) or "0"
+    def offset(self, padded: Expr) -> Expression:
+        strides = [product(x.length for x in self._digits[k + 1 :]) for k in range(len(self._digits))]
+        terms = [f"({{{k}}})" + f" * {self._size(by)}" * (by.constant != 1) for k, by in enumerate(strides)]
+        return apply(" + ".join(terms), *map(self._index, self._places(padded)))
 
     @property
     def last(self) -> str:
         return self._size(product(x.length for x in self._digits) - 1)
 
-    def room(self, padded: Expr) -> str:
+    def room(self, padded: Expr) -> Expression:
         """How many elements from there on are no padding."""
-        *outer, (place, length) = zip(
-            self._places(padded), (self._size(x.length) for x in self._digits), strict=True
+        *outer, last = (self._size(x.length) for x in self._digits)
+        tests = [f"{{{k}}} < {n}" for k, n in enumerate(outer)] + [f"{padded} >= 0"] * (padded.low < 0)
+        form = f"{last} - ({{{len(outer)}}})"
+        return apply(
+            f"{' && '.join(tests)} ? {form} : 0" if tests else form, *map(self._index, self._places(padded))
         )
-        tests = [*(f"{at} < {n}" for at, n in outer), *[f"{padded} >= 0"] * (padded.low < 0)]
-        return f"{' && '.join(tests)} ? {length} - ({place}) : 0" if tests else f"{length} - ({place})"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import Error, UnsupportedError
-from fusecl.ir.sizes import on_device
+from fusecl.ir.sizes import as_plain, on_device
 from fusecl.tracer import dispatch
 from fusecl.tracer.arrays.array import as_node, as_traced, is_traced
 from fusecl.tracer.arrays.padded import is_padded
@@ -177,7 +177,9 @@ def _call_library(
             return _adopted(
                 session, _ZEROED.get(function, function) if package == "numpy" else function, args, kwargs
             )
-        return _watched(session, function, owner, args, kwargs)
+        return _watched(
+            session, function, owner, as_plain(args), {key: as_plain(x) for key, x in kwargs.items()}
+        )
     except Error as error:
         # If these are state, the next trace can take them for constants.
         traced = [as_node(x) for x in leaves_of([args, *kwargs.values()]) if is_traced(x)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import UnsupportedError
-from fusecl.ir.sizes import Size, is_size
+from fusecl.ir.sizes import Size, as_plain, is_size
 from fusecl.tracer.arrays.array import PROBES, PYTHON_NUMBERS, Form, as_traced, is_traced, is_weak
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
@@ -154,7 +154,7 @@ def get_item(owner: Any, key: Any) -> Any:
     if is_a(owner, (list, tuple, range)) and is_traced(key):
         return tables.item_of(session.lifted(owner), key)
     if not is_numeric_array(owner):
-        return owner[key]
+        return session.adopt([owner[as_plain(key)]])
     with operation():
         copy = as_traced(owner)
     result = copy[key]

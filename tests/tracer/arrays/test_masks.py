@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import check
+from harness import check, check_traced
 from interpreted import run
 
 
@@ -90,3 +90,14 @@ def test_negative_exponents_that_the_mask_drops_do_not_raise():
     check(powers, np.array([[-1, 2], [1, 0]]))
     with pytest.raises(ValueError, match="negative integer powers"):
         run(lambda a: (2 ** a[a < 2]).sum(), np.array([-1, 2]))
+
+
+def test_what_a_branch_requires_of_a_count_holds_only_there():
+    def program(x, is_triple):
+        kept, total = np.sort(x[x > 0]), np.float64(0)
+        if is_triple:
+            total = kept.reshape(3, 1)[2, 0]
+        return kept, total
+
+    for x, is_triple in (([1.0, 5, 2, -1, 4], False), ([1.0, 5, -2, -1, 4], True)):
+        check_traced(program, np.array(x), np.bool_(is_triple))
