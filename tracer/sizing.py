@@ -55,7 +55,11 @@ class Sizing:
         self._counts[number] = count, trace, size
         return size
 
-    def unbounded(self, count: Node, what: str) -> Size:
+    def size_counted_by(self, node: Node) -> Size | None:
+        """The size that `as_scalar` has turned into `node`."""
+        return next((size for count, _, size in self._counts.values() if count is node), None)
+
+    def unbounded(self, count: Node, what: str, first_room: int = _FIRST_ROOM) -> Size:
         """As `counted`, where nothing limits it. A call that outgrows its room is made again with more."""
         trace = active_trace(count)
         if trace.parent:
@@ -67,7 +71,7 @@ class Sizing:
                 ),
             )
         number = len(self.guards.symbols)
-        room = Size(self.guards.add(f"room{len(self.demands)}", _FIRST_ROOM, is_length=True), self.guards)
+        room = Size(self.guards.add(f"room{len(self.demands)}", first_room, is_length=True), self.guards)
         self.demands[number] = trace.record(count)
         held = build.make("maximum", build.make("minimum", count, build.size(room)), build.size(0))
         return self.counted(held, room)
