@@ -1,5 +1,6 @@
 """Steps on arrays that both formats need. They work on traced arrays and on NumPy's alike."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +9,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from fusecl.importers import extents
 from fusecl.importers.errors import ModelError
+from fusecl.importers.extents import as_length, is_from_data, positions
 from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import agree, greatest, has_sizes, is_counted, is_size, least, on_device
+from fusecl.tracer.arrays.array import as_traced, is_traced
 
 Tensor = Any
 """A NumPy array or a traced array."""
@@ -19,9 +24,14 @@ MAX_TENSOR_BYTES = 2**33
 
 def checked_shape(shape: Sequence[int], dtype: DTypeLike) -> tuple[int, ...]:
     """A shape that comes from the file, before anything of that shape is allocated."""
-    if min(shape, default=0) < 0:
+    shape = tuple(map(as_length, shape))
+    if any(not is_counted(n) and n < 0 for n in shape):
         raise ModelError(f"the shape {tuple(shape)} has a negative extent")
-    if math.prod(max(int(n), 1) for n in shape) * np.dtype(dtype).itemsize > MAX_TENSOR_BYTES:
+    # What a run-time size adds is checked against the device's memory by the call.
+    if (
+        math.prod(max(int(n), 1) for n in shape if not is_size(n)) * np.dtype(dtype).itemsize
+        > MAX_TENSOR_BYTES
+    ):
         raise ModelError(f"a {np.dtype(dtype)} tensor of shape {tuple(shape)} is past the limit of 8 GiB")
     return tuple(shape)
 
@@ -39,6 +49,17 @@ def copy_beside(x: Tensor, *others: Tensor) -> Tensor:
 
 def indexable(x: Tensor, *indices: Tensor) -> Tensor:
     return copy_beside(x, *indices) if is_known(x) and not all(map(is_known, indices)) else x
+
+
+def sizable(x: Tensor, *sizes: Any) -> Tensor:
+    """`x`, traced if one of `sizes` is known only at the call, since NumPy would take its present value."""
+    return as_traced(x) if has_sizes(sizes) or any(map(is_traced, sizes)) else x
+
+
+def filled(shape: Sequence[int], fill: Tensor) -> Tensor:
+    """It is not to be written."""
+    shape = checked_shape(shape, fill.dtype)
+    return np.broadcast_to(sizable(fill, *shape), shape)
 
 
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
@@ -73,38 +94,53 @@ def along(values: Tensor, axis: int, rank: int) -> Tensor:
 
 
 def progression(start: float, limit: float, step: float) -> Tensor:
-    if not step:
+    if is_traced(step):
+        extents.holds(step != 0, "the step of a range is 0")
+    elif not step:
         raise ModelError("its step is 0")
-    count = -((start - limit) // step) if isinstance(step, int) else math.ceil((limit - start) / step)
-    return start + np.arange(*checked_shape([max(int(count), 0)], np.int64)) * step
+    start, limit, step = (cast(x, f"{x.dtype.kind}8") if is_traced(x) else x for x in (start, limit, step))
+    is_whole = step.dtype.kind == "i" if is_traced(step) else isinstance(step, int)
+    count: Any = -((start - limit) // step) if is_whole else np.ceil((limit - start) / step)
+    if is_traced(count):
+        count = np.maximum(cast(count, np.int64), 0)
+    else:
+        count = greatest(count if is_size(count) else int(count), 0)
+    return on_device(start) + positions(*checked_shape([count], np.int64)) * on_device(step)
 
 
 def reshape(x: Tensor, shape: Any, zero_copies: bool) -> Tensor:
-    return x.reshape([x.shape[k] if n == 0 and zero_copies else n for k, n in enumerate(listed(shape))])
+    shape = extents.target_shape(x.shape, listed(shape), zero_copies)
+    return sizable(x, *shape).reshape(shape)
 
 
 def expand(x: Tensor, shape: Any) -> Tensor:
-    return np.broadcast_to(x, checked_shape(np.broadcast_shapes(x.shape, tuple(listed(shape))), x.dtype))
+    shape = checked_shape(extents.expanded_shape(x.shape, listed(shape)), x.dtype)
+    return np.broadcast_to(sizable(x, *shape), shape)
 
 
 def slice_within(extent: int, start: int | None, end: int | None, step: int) -> slice:
     """Going backwards from before the first element, Python takes nothing and the formats take that one."""
-    return slice(None if start is None else max(start, -extent), end, step)
+    return slice(start if start is None or step > 0 else greatest(start, -extent), end, step)
 
 
 def sliced(x: Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Tensor:
-    starts, key = listed(starts), [slice(None)] * x.ndim
+    starts, ends, key = listed(starts), listed(ends), [slice(None)] * x.ndim
+    x = sizable(x, *starts, *ends)
     axes = normalize_axis_tuple(range(len(starts)) if axes is None else listed(axes), x.ndim)
     steps = [1] * len(starts) if steps is None else listed(steps)
-    for axis, start, end, step in zip(axes, starts, listed(ends), steps, strict=True):
-        key[axis] = slice_within(x.shape[axis], start, end, step)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if step and (is_traced(start) or is_traced(end)):
+            x = np.take(x, extents.sliced_positions(x.shape[axis], start, end, step), axis)
+        else:
+            key[axis] = slice_within(x.shape[axis], start, end, step)
     return x[tuple(key)]
 
 
 def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
-    if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0:
+    sizes = [as_length(n, x.shape[axis]) for n in sizes]
+    if not agree(sum(sizes), x.shape[axis]) or any(not is_from_data(n) and n < 0 for n in sizes):
         raise ModelError(f"parts of sizes {list(sizes)} do not make up axis {axis} of shape {x.shape}")
-    return list(np.split(x, np.cumsum(sizes[:-1]).tolist(), axis))
+    return [sliced(x, *ends, axis) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def pad(x: Tensor, pairs: Sequence[tuple[int, int]], mode: Any = "constant", value: Tensor = None) -> Tensor:
@@ -112,9 +148,10 @@ def pad(x: Tensor, pairs: Sequence[tuple[int, int]], mode: Any = "constant", val
 
     def cropped(x: Tensor) -> Tensor:
         axes = zip(x.shape, pairs, strict=True)
-        return x[tuple(slice(max(-before, 0), n + min(after, 0)) for n, (before, after) in axes)]
+        return x[tuple(slice(greatest(-before, 0), n + least(after, 0)) for n, (before, after) in axes)]
 
-    widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    x = sizable(x, *itertools.chain(*pairs))
+    widths = [(greatest(before, 0), greatest(after, 0)) for before, after in pairs]
     checked_shape([n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)], x.dtype)
     checked_shape([n + sum(pair) for n, pair in zip(x.shape, pairs, strict=True)], x.dtype)
     if not any(map(any, widths)):
@@ -122,7 +159,12 @@ def pad(x: Tensor, pairs: Sequence[tuple[int, int]], mode: Any = "constant", val
     if mode != "constant":
         return np.pad(cropped(x), widths, mode)
     fill = np.zeros((), x.dtype) if value is None else value.reshape(())
-    return cropped(np.pad(indexable(x, fill), widths, constant_values=fill))
+    if not has_sizes(itertools.chain(*widths)):
+        return cropped(np.pad(indexable(x, fill), widths, constant_values=fill))
+    axes = list(zip(x.shape, widths, strict=True))
+    padded = filled([n + sum(pair) for n, pair in axes], fill).copy()
+    padded[tuple(slice(before, before + n) for n, (before, _) in axes)] = x
+    return cropped(padded)
 
 
 def truncated_quotient(a: Tensor, b: Tensor) -> Tensor:

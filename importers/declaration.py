@@ -8,13 +8,22 @@ from typing import Any
 
 from fusecl.importers.arrays import Tensor, widened
 from fusecl.importers.errors import ModelError
+from fusecl.importers.shape_tensors import listed_values, simplified
 from fusecl.ir.errors import TracedValueError, UnsupportedError
+from fusecl.ir.sizes import is_size
+from fusecl.tracer.arrays.array import is_traced
 
 
 def static_value(x: Tensor, what: str) -> Any:
-    """`x` as Python numbers."""
+    """`x` as Python numbers. The trace then holds only for the present values of the sizes among them."""
+
+    def plain(value: Any) -> Any:
+        if type(value) is list:
+            return list(map(plain, value))
+        return int(value) if is_size(value) else value.tolist() if is_traced(value) else value
+
     try:
-        return x.tolist()
+        return plain(listed_values(x))
     except TracedValueError:
         raise UnsupportedError(
             f"{what} depends on the data, but must be known when compiling. If it comes from an argument, "
@@ -32,6 +41,8 @@ class Operator:
     """The operands of which only the shape or the dtype matters."""
     widen: bool = False
     """Whether float16 operands arrive as float32."""
+    sizes: Collection[str] = ()
+    """As `static`, but a number may also be a run-time size, or a traced scalar if the data decide it."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -55,7 +66,8 @@ class Operator:
     def among(self, inputs: Sequence[str]) -> tuple[frozenset[str], frozenset[str]]:
         """The static and the unread ones of a node's inputs."""
         named = dict(zip(self.signature.parameters, inputs, strict=False))
-        static, unread = ([named[x] for x in names if x in named] for names in (self.static, self.unread))
+        groups = [*self.static, *self.sizes], self.unread
+        static, unread = ([named[x] for x in names if x in named] for names in groups)
         return frozenset(static), frozenset(x for x in unread if inputs.count(x) == 1)
 
     def __call__(self, operands: Sequence[Tensor], attributes: Mapping[str, Any]) -> tuple[Tensor, ...]:
@@ -63,9 +75,11 @@ class Operator:
         for k, (name, x) in enumerate(zip(self.signature.parameters, operands, strict=False)):
             if name in self.static and x is not None:
                 arguments[k] = static_value(x, f"its operand `{name}`")
+            elif name in self.sizes and x is not None:
+                arguments[k] = listed_values(x)
         results = self.function(*arguments, **attributes)
         # `[...]` turns a NumPy scalar into an array. Lists are ONNX's sequences.
         return tuple(
-            x if type(x) is list or x.ndim else x[...]
+            x if type(x) is list else simplified(x if x.ndim else x[...])
             for x in (results if type(results) is tuple else [results])
         )

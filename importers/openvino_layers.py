@@ -12,7 +12,10 @@ from fusecl import nn
 from fusecl.importers import arrays, openvino_windows
 from fusecl.importers.arrays import Tensor, along, cast, choice, listed, single
 from fusecl.importers.declaration import Operator
+from fusecl.importers.shape_tensors import tensor_of
 from fusecl.ir.errors import DTypeError, ShapeError, UnsupportedError
+from fusecl.ir.sizes import is_size, shapes_agree
+from fusecl.tracer.arrays.array import is_traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,9 +32,11 @@ def dtype_of(element_type: str) -> np.dtype[Any]:
     return np.dtype(choice("element_type", element_type, _DTYPES))
 
 
-def _layer(name: str, static: Collection[str] = (), widen: bool = False) -> Callable[[Function], Function]:
+def _layer(
+    name: str, static: Collection[str] = (), widen: bool = False, sizes: Collection[str] = ()
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        LAYERS[name] = Operator(function, static, widen=widen)
+        LAYERS[name] = Operator(function, static, widen=widen, sizes=sizes)
         return function
 
     return register
@@ -113,9 +118,11 @@ LAYERS |= {
     "Convert": Operator(lambda x, *, destination_type: cast(x, dtype_of(destination_type))),
     "Identity": Operator(lambda x: x),
     "ReLU": Operator(nn.relu),
-    "Reshape": Operator(lambda x, shape, *, special_zero: arrays.reshape(x, shape, special_zero), ["shape"]),
+    "Reshape": Operator(
+        lambda x, shape, *, special_zero: arrays.reshape(x, shape, special_zero), sizes=["shape"]
+    ),
     "ShapeOf": Operator(
-        lambda x, *, output_type="i64": np.array(x.shape, dtype_of(output_type)), unread=["x"]
+        lambda x, *, output_type="i64": tensor_of(x.shape, dtype_of(output_type)), unread=["x"]
     ),
     "ShuffleChannels": Operator(lambda x, *, axis=1, group=1: nn.channel_shuffle(x, group, axis)),
     "Transpose": Operator(lambda x, order: np.transpose(x, order or None), ["order"]),
@@ -202,10 +209,16 @@ def _mvn(
     return centred / (x.std(axis=axes, keepdims=True) + eps) if normalize_variance else centred
 
 
-@_layer("Range", ["start", "stop", "step"])
+@_layer("Range", sizes=["start", "stop", "step"])
 def _range(start: Any, stop: Any, step: Any, *, output_type: str) -> Tensor:
     dtype = dtype_of(output_type)
-    return arrays.progression(*(dtype.type(single(x)).item() for x in (start, stop, step))).astype(dtype)
+
+    def converted(x: Any) -> Any:
+        if is_size(x) and dtype.kind == "i":
+            return x
+        return cast(x, dtype) if is_traced(x) else dtype.type(x).item()
+
+    return arrays.progression(*(converted(single(x)) for x in (start, stop, step))).astype(dtype)
 
 
 @_layer("Squeeze", ["axes"])
@@ -220,10 +233,12 @@ def _split(x: Tensor, axis: Any, *, num_splits: int) -> tuple[Tensor, ...]:
     return tuple(np.split(x, num_splits, single(axis)))
 
 
-@_layer("VariadicSplit", ["axis", "sizes"])
+@_layer("VariadicSplit", ["axis"], sizes=["sizes"])
 def _variadic_split(x: Tensor, axis: Any, sizes: list[int]) -> tuple[Tensor, ...]:
     rest = x.shape[single(axis)] - sum(sizes) - 1
-    return tuple(arrays.split(x, [rest if size == -1 else size for size in sizes], single(axis)))
+    return tuple(
+        arrays.split(x, [rest if type(size) is int and size == -1 else size for size in sizes], single(axis))
+    )
 
 
 @_layer("Gather", ["axis"])
@@ -231,7 +246,7 @@ def _gather(x: Tensor, indices: Tensor, axis: Any, *, batch_dims: int = 0) -> Te
     """An index that is out of range gives zeros."""
     axis = normalize_axis_index(single(axis), x.ndim)
     batch, extent = indices.shape[:batch_dims], x.shape[axis]
-    if len(batch) > axis or x.shape[: len(batch)] != batch:
+    if len(batch) > axis or not shapes_agree(x.shape[: len(batch)], batch):
         raise ShapeError(f"batch_dims={batch_dims} does not fit shapes {x.shape} and {indices.shape}")
     if indices.dtype.kind == "u" or indices.dtype.itemsize < 4:
         indices = cast(indices, np.int64)
@@ -249,12 +264,12 @@ def _gather(x: Tensor, indices: Tensor, axis: Any, *, batch_dims: int = 0) -> Te
     return np.where(inside.reshape((*spread, *own, *[1] * len(after))), taken, np.zeros((), x.dtype))
 
 
-@_layer("Slice", ["starts", "stops", "steps", "axes"])
+@_layer("Slice", ["steps", "axes"], sizes=["starts", "stops"])
 def _slice(x: Tensor, starts: Any, stops: Any, steps: Any, axes: Any = None) -> Tensor:
     return arrays.sliced(x, starts, stops, axes, steps)
 
 
-@_layer("StridedSlice", ["starts", "stops", "steps"])
+@_layer("StridedSlice", ["steps"], sizes=["starts", "stops"])
 def _strided_slice(
     x: Tensor,
     starts: list[int],
@@ -270,7 +285,9 @@ def _strided_slice(
     def is_set(mask: Any, k: int) -> bool:
         return any(listed(mask)[k : k + 1])
 
-    entries = range(len(starts))
+    if any(map(is_traced, (*starts, *stops))):
+        raise UnsupportedError("its ends depend on the data, but must follow from shapes alone")
+    x, entries = arrays.sizable(x, *starts, *stops), range(len(starts))
     takes_axis = [not is_set(ellipsis_mask, k) and not is_set(new_axis_mask, k) for k in entries]
     key: list[Any] = []
     axis = 0
@@ -290,7 +307,7 @@ def _strided_slice(
     return x[tuple(key)]
 
 
-@_layer("Broadcast", ["shape", "axes"])
+@_layer("Broadcast", ["axes"], sizes=["shape"])
 def _broadcast(x: Tensor, shape: Any, axes: Any = None, *, mode: str = "numpy") -> Tensor:
     """In the explicit mode, which opset 1 calls "none", `axes` has the place of each axis of `x`."""
     if choice("mode", mode, {"numpy": False, "bidirectional": False, "explicit": True, "none": True}):

@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from fusecl.importers.arrays import Tensor, cast, choice, listed
+from fusecl.importers.extents import positions
 from fusecl.importers.windows import Window
 from fusecl.ir.errors import UnsupportedError
 
@@ -61,7 +60,7 @@ def max_pool(
         return window.max_pool(x, ceil_mode)
     peaks, places = window.max_pool(x, ceil_mode, with_indices=True)
     # Indices start again from 0 at each step along an axis before `axis`.
-    planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * (x.ndim - 2))
+    planes = positions(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * (x.ndim - 2))
     indices = (places + planes * math.prod(x.shape[2:])) % math.prod(x.shape[axis:])
     return peaks, cast(indices, choice("index_element_type", index_element_type, {"i32": "i4", "i64": "i8"}))
 

@@ -87,11 +87,11 @@ def test_shape_arithmetic_makes_nothing_static():
     assert from_proto(proto).static_argnames == ()
 
 
-def test_a_shape_that_depends_on_data_is_refused_and_not_computed_on_the_host():
+def test_a_shape_may_depend_on_data():
     proto = parsed("(int64[2, 2] x, float[6] v) => (float[] y) { s = ReduceMax<axes=[0], keepdims=0>(x) "
                    "y = Reshape(v, s) }")  # fmt: skip
-    with pytest.raises(errors.UnsupportedError, match=r"Reshape node 'y'.*`shape` depends on the data"):
-        on_interpreter(from_proto(proto), np.array([[1, 3], [2, 0]]), normal(6))
+    result = on_interpreter(from_proto(proto), np.array([[1, 3], [2, 0]]), normal(6))
+    assert_same(result, {"y": normal(6).reshape(2, 3)})
 
 
 def test_an_index_out_of_range_raises():
@@ -105,7 +105,8 @@ def test_the_backend():
     node = onnx.helper.make_node("Sub", ["a", "b"], ["c"])
     assert_same(backend.run_node(node, [X, 3 * X]).c, X - 3 * X)
     assert backend.is_compatible(DENSE)
-    assert not backend.is_compatible(parsed("(float[2] x) => (int64[1, n] y) { y = NonZero(x) }"))
+    assert backend.is_compatible(parsed("(float[2] x) => (int64[1, n] y) { y = NonZero(x) }"))
+    assert not backend.is_compatible(parsed("(float[2] x) => (float[2] y) { y = RandomNormalLike(x) }"))
     with pytest.raises(errors.ArgumentError, match="FUSECL_DEVICE"):
         backend.prepare(DENSE, "CUDA")
 

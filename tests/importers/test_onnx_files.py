@@ -112,11 +112,11 @@ def test_mislabelled_files(tmp_path, name, content, text):
 
 def test_all_unsupported_operators_are_listed_at_once(tmp_path):
     proto = parsed("""(float[2] x, bool c) => (float[2] y) {
-        a = NonZero(x)  b = NonZero(x)  d = own.Mystery(x)
+        a = Multinomial(x)  b = Multinomial(x)  d = own.Mystery(x)
         y = If<then_branch = t() => (float[2] e) { e = RandomNormalLike(x) },
                else_branch = f() => (float[2] g) { g = Neg(x) }>(c) }""")
     with pytest.raises(
-        UnsupportedError, match=r"NonZero at 'a', 'b'; RandomNormalLike at 'e'; own\.Mystery at"
+        UnsupportedError, match=r"Multinomial at 'a', 'b'; RandomNormalLike at 'e'; own\.Mystery at"
     ):
         loaded(tmp_path, proto)
 

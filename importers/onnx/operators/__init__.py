@@ -11,6 +11,7 @@ from fusecl.importers.onnx.operators import (
     recurrent,
     reductions,
     resampling,
+    selection,
     shapes,
     signals,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "recurrent",
     "reductions",
     "resampling",
+    "selection",
     "shapes",
     "signals",
 ]

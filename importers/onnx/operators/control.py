@@ -8,11 +8,13 @@ import numpy as np
 
 import fusecl
 from fusecl.importers import arrays
-from fusecl.importers.arrays import Tensor, is_known, single
+from fusecl.importers.arrays import Tensor, single
 from fusecl.importers.declaration import static_value
 from fusecl.importers.graph import Graph
 from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.shape_tensors import listed_values
 from fusecl.ir.errors import UnsupportedError
+from fusecl.tracer.arrays.array import is_traced
 
 _MAX_UNROLLED = 10_000
 
@@ -29,8 +31,8 @@ class Body:
 
 @operator("If")
 def branch(condition: Tensor, *, then_branch: Body, else_branch: Body) -> tuple[Tensor, ...]:
-    if is_known(condition):
-        return tuple((then_branch if condition.item() else else_branch)())
+    if not is_traced(answer := listed_values(condition.reshape(()))):
+        return tuple((then_branch if answer else else_branch)())
     return tuple(fusecl.cond(condition.reshape(()), lambda: then_branch(), lambda: else_branch()))
 
 

@@ -6,8 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fusecl.importers.arrays import Tensor, along, cast, checked_shape, choice, copy_beside, indexable, single
+from fusecl.importers.arrays import (
+    Tensor,
+    along,
+    cast,
+    checked_shape,
+    choice,
+    copy_beside,
+    filled,
+    indexable,
+    single,
+)
 from fusecl.importers.errors import ModelError
+from fusecl.importers.extents import positions
 from fusecl.importers.onnx.operators.registry import operator
 
 _REDUCTIONS = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -15,7 +26,7 @@ _REDUCTIONS = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximu
 
 def _grid(shape: tuple[int, ...], rank: int) -> list[Tensor]:
     """The index along each axis of `shape`, which are the first of `rank` axes."""
-    return [along(np.arange(n), axis, rank) for axis, n in enumerate(shape)]
+    return [along(positions(n), axis, rank) for axis, n in enumerate(shape)]
 
 
 def _element_key(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
@@ -68,7 +79,7 @@ def scatter_elements(
 @operator("ScatterND")
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     # A leading axis with an index of its own gives the key its shape even if the indices have no components.
-    key = (np.zeros(indices.shape[:-1], np.int64), *_components(indices))
+    key = (filled(indices.shape[:-1], np.int64(0)), *_components(indices))
     return _scattered(x[None], key, updates, reduction)[0]
 
 
@@ -84,19 +95,19 @@ def tensor_scatter(
     return _scattered(cache, tuple(key), update)
 
 
-@operator("OneHot", static=["depth"])
+@operator("OneHot", sizes=["depth"])
 def one_hot(indices: Tensor, depth: Any, values: Tensor, *, axis: int = -1) -> Tensor:
-    depth, axis = int(single(depth)), normalize_axis_index(axis, indices.ndim + 1)
-    checked_shape([*indices.shape, depth], np.int64)
+    depth, axis = single(depth), normalize_axis_index(axis, indices.ndim + 1)
+    depth = checked_shape([*indices.shape, int(depth) if type(depth) is float else depth], np.int64)[-1]
     indices = np.expand_dims(cast(indices, np.int64), axis)
-    is_hot = np.where(indices < 0, indices + depth, indices) == along(np.arange(depth), axis, indices.ndim)
+    is_hot = np.where(indices < 0, indices + depth, indices) == along(positions(depth), axis, indices.ndim)
     return np.where(is_hot, values[1], values[0])
 
 
 def reversed_within(x: Tensor, lengths: Tensor) -> Tensor:
     """For `(time, batch, ...)`: each sequence backwards, with what follows its end left in place."""
-    times = np.arange(x.shape[0])[:, None]
-    return indexable(x, lengths)[np.where(times < lengths, lengths - 1 - times, times), np.arange(x.shape[1])]
+    times = positions(x.shape[0])[:, None]
+    return indexable(x, lengths)[np.where(times < lengths, lengths - 1 - times, times), positions(x.shape[1])]
 
 
 @operator("ReverseSequence")

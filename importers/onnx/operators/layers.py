@@ -9,6 +9,7 @@ from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, choice
 from fusecl.importers.errors import ModelError
+from fusecl.importers.extents import positions
 from fusecl.importers.onnx.operators.registry import operator
 from fusecl.importers.windows import Window
 from fusecl.ir.errors import UnsupportedError
@@ -128,7 +129,7 @@ def max_pool(x: Tensor, *, storage_order: int = 0, outputs: int, **options: Any)
         places = sum(
             places // math.prod(spatial[k + 1 :]) % n * math.prod(spatial[:k]) for k, n in enumerate(spatial)
         )
-    planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * len(spatial))
+    planes = positions(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * len(spatial))
     return peaks, places + planes * math.prod(spatial)
 
 

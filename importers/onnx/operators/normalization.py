@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, cast, choice, standardized
+from fusecl.importers.extents import positions
 from fusecl.importers.onnx.operators.registry import operator
 from fusecl.importers.onnx.operators.shapes import flatten
 from fusecl.ir.errors import UnsupportedError
@@ -90,7 +91,7 @@ def lrn(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: 
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
-    return np.argmax(x, axis, keepdims=True) == along(np.arange(x.shape[axis]), axis, x.ndim)
+    return np.argmax(x, axis, keepdims=True) == along(positions(x.shape[axis]), axis, x.ndim)
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:

@@ -8,8 +8,9 @@ import numpy as np
 
 import fusecl
 from fusecl import nn
-from fusecl.importers.arrays import Tensor, choice
+from fusecl.importers.arrays import Tensor, choice, filled
 from fusecl.importers.errors import ModelError
+from fusecl.importers.extents import positions
 from fusecl.importers.onnx.operators import elementwise
 from fusecl.importers.onnx.operators.indexing import reversed_within
 from fusecl.importers.onnx.operators.registry import operator
@@ -67,7 +68,7 @@ def _scanned(
         kept = tuple(np.where(is_active, new, old) for new, old in zip(following, state, strict=True))
         return kept, np.where(is_active, following[0], 0)
 
-    final, rows = fusecl.scan(step, initial, (np.arange(len(projected)), projected))
+    final, rows = fusecl.scan(step, initial, (positions(projected.shape[0]), projected))
     if lengths is not None:
         # ONNX does not say what an empty sequence ends in. ONNX Runtime gives zeros.
         final = tuple(np.where(lengths[:, None] > 0, state, 0) for state in final)
@@ -107,7 +108,7 @@ def _recurrence(
         return rows[::-1] if lengths is None else reversed_within(rows, lengths)
 
     x = laid_out(x)
-    zeros = np.zeros((len(w), x.shape[1], r.shape[2]), x.dtype)
+    zeros = filled((len(w), x.shape[1], r.shape[2]), x.dtype.type(0))
     states = [zeros if state is None else laid_out(state) for state in initial]
     outputs, finals = [], []
     for k, is_backward in enumerate(backwards):

@@ -10,7 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, cast, listed, single
 from fusecl.importers.errors import ModelError
+from fusecl.importers.extents import as_length, holds, is_from_data
 from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.shape_tensors import tensor_of
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Tensor, Axes], Tensor]
@@ -32,7 +34,7 @@ def _mean(x: Tensor, axes: Axes) -> Tensor:
     if x.dtype.kind == "f":
         return _sum(x, axes) / count
     sums = x.sum(axis=axes, keepdims=True)
-    return arrays.truncated_quotient(sums, sums.dtype.type(count))
+    return arrays.truncated_quotient(sums, tensor_of([count], sums.dtype, ()))
 
 
 def _max(x: Tensor, axes: Axes) -> Tensor:
@@ -88,7 +90,7 @@ def _register_running(name: str, combine: np.ufunc) -> None:
         order = slice(None, None, -1 if reverse else 1)
         rows = np.moveaxis(x, single(axis), 0)[order]
         if exclusive:
-            rows = np.concatenate([np.full(rows[:1].shape, combine.identity, x.dtype), rows[:-1]])
+            rows = np.concatenate([np.full_like(rows[:1], combine.identity), rows[:-1]])
         return np.moveaxis(combine.accumulate(rows, axis=0, dtype=x.dtype)[order], 0, single(axis))
 
 
@@ -96,14 +98,17 @@ _register_running("CumSum", np.add)
 _register_running("CumProd", np.multiply)
 
 
-@operator("TopK", static=["k"])
+@operator("TopK", sizes=["k"])
 def top_k(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Tensor, Tensor]:
     """Always sorted, which is one of the orders that `sorted=0` allows. Of equals, the first comes first."""
-    if not 0 <= single(k) <= x.shape[axis]:
-        raise ModelError(f"k is {single(k)}, but axis {axis} has {x.shape[axis]} elements")
+    k, extent = single(k), x.shape[axis]
+    if is_from_data(k) or is_from_data(extent):
+        holds(k <= extent, f"k is more than the elements of axis {axis}")
+    elif not 0 <= k <= extent:
+        raise ModelError(f"k is {k}, but axis {axis} has {extent} elements")
     if largest:
         order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
     else:
         order = np.argsort(x, axis, kind="stable")
-    order = arrays.sliced(order, 0, k, axis)
-    return np.take_along_axis(x, order, axis), order
+    order = arrays.sliced(order, 0, as_length(k, extent), axis)
+    return np.take_along_axis(arrays.indexable(x, order), order, axis), order

@@ -22,10 +22,11 @@ def operator(
     static: Collection[str] = (),
     unread: Collection[str] = (),
     widen: bool = False,
+    sizes: Collection[str] = (),
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         for name in names:
-            OPERATORS[name][since] = Operator(function, static, unread, widen)
+            OPERATORS[name][since] = Operator(function, static, unread, widen, sizes)
         return function
 
     return register

@@ -9,7 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, checked_shape, choice, listed, single
 from fusecl.importers.errors import ModelError
+from fusecl.importers.extents import as_length, is_from_data, positions
 from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.shape_tensors import tensor_of
 from fusecl.ir.errors import UnsupportedError
 
 
@@ -29,13 +31,13 @@ def constant(
     return given[0]
 
 
-@operator("ConstantOfShape", static=["shape"])
+@operator("ConstantOfShape", sizes=["shape"])
 def constant_of_shape(shape: Any, *, value: Tensor = None) -> Tensor:
     fill = np.float32(0) if value is None else value.reshape(())
-    return np.broadcast_to(fill, checked_shape(listed(shape), fill.dtype))
+    return arrays.filled(listed(shape), fill)
 
 
-@operator("Range", static=["start", "limit", "delta"])
+@operator("Range", sizes=["start", "limit", "delta"])
 def range_of(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Tensor:
     """In float64, which is at least what `stash_type` asks for."""
     return arrays.progression(single(start), single(limit), single(delta))
@@ -44,20 +46,20 @@ def range_of(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Tens
 @operator("EyeLike", unread=["x"])
 def eye_like(x: Tensor, *, dtype: Any = None, k: int = 0) -> Tensor:
     rows, columns = x.shape
-    return np.eye(rows, columns, k, x.dtype if dtype is None else dtype)
+    return (positions(rows)[:, None] + k == positions(columns)).astype(x.dtype if dtype is None else dtype)
 
 
 @operator("Shape", unread=["x"])
 def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
-    return np.array(x.shape[start:end], np.int64)
+    return tensor_of(x.shape[start:end], np.int64)
 
 
 @operator("Size", unread=["x"])
 def size_of(x: Tensor) -> Tensor:
-    return np.array(x.size, np.int64)
+    return tensor_of([x.size], np.int64, ())
 
 
-@operator("Reshape", static=["shape"])
+@operator("Reshape", sizes=["shape"])
 def reshape(x: Tensor, shape: Any, *, allowzero: int = 0) -> Tensor:
     return arrays.reshape(x, shape, zero_copies=not allowzero)
 
@@ -84,14 +86,16 @@ def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
     return np.transpose(x, perm)
 
 
-operator("Expand", static=["shape"])(arrays.expand)
-operator("Slice", static=["starts", "ends", "axes", "steps"])(arrays.sliced)
+operator("Expand", sizes=["shape"])(arrays.expand)
+operator("Slice", static=["axes", "steps"], sizes=["starts", "ends"])(arrays.sliced)
 
 
-@operator("Tile", since=6, static=["repeats"])
+@operator("Tile", since=6, sizes=["repeats"])
 def tile(x: Tensor, repeats: list[int]) -> Tensor:
-    checked_shape([n * times for n, times in zip(x.shape, repeats, strict=True)], x.dtype)
-    return np.tile(x, repeats)
+    pairs = list(zip(map(as_length, repeats), x.shape, strict=True))
+    shape = checked_shape([times * n for times, n in pairs], x.dtype)
+    spaced = x.reshape([k for n in x.shape for k in (1, n)])
+    return arrays.expand(spaced, [k for pair in pairs for k in pair]).reshape(shape)
 
 
 @operator("Concat")
@@ -99,7 +103,7 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
     return np.concatenate(parts, axis)
 
 
-@operator("Split", static=["split"])
+@operator("Split", sizes=["split"])
 def split_up(
     x: Tensor, split: Any = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
 ) -> tuple[Tensor, ...]:
@@ -111,10 +115,12 @@ def split_up(
     return tuple(arrays.split(x, split, axis))
 
 
-@operator("Pad", static=["pads", "axes"])
+@operator("Pad", static=["axes"], sizes=["pads"])
 def pad(
     x: Tensor, pads: list[int], value: Tensor = None, axes: Any = None, *, mode: str = "constant"
 ) -> Tensor:
+    if any(map(is_from_data, pads)):
+        raise UnsupportedError("its operand `pads` depends on the data, but must follow from shapes alone")
     axes = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim)
     pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
     mode = choice("mode", mode, {name: name for name in ("constant", "reflect", "edge", "wrap")})
@@ -143,7 +149,7 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
 
 @operator("Trilu")
 def trilu(x: Tensor, k: Tensor = None, *, upper: int = 1) -> Tensor:
-    diagonals = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+    diagonals = positions(x.shape[-1]) - positions(x.shape[-2])[:, None]
     edge = 0 if k is None else k.reshape(())
     return np.where(diagonals >= edge if upper else diagonals <= edge, x, x.dtype.type(0))
 
@@ -154,4 +160,4 @@ def dropout(
 ) -> tuple[Tensor, Tensor]:
     if single(training_mode):
         raise UnsupportedError("training needs random numbers. Export the model in inference mode")
-    return x, np.broadcast_to(True, x.shape)
+    return x, arrays.filled(x.shape, np.True_)

@@ -27,7 +27,7 @@ MODELS = {
         <float[2, 3] w = {1, 0, -1, 0, 1, -1}>
         { p = MatMul(x, w) s = Add(p, b) y = Relu(s) file = Neg(x) }""",
     "reshape": "(float[?, 2] x, int64[1] to) => (float[?] y) { r = Reshape(x, to) y = Neg(r) }",
-    "odd": "(float[2] x) => (int64[1, ?] y) { u = Unique(x) y = NonZero(u) }",
+    "odd": "(float[2] x) => (int64[1, ?] y) { u = RandomNormalLike(x) y = Multinomial(u) }",
     "cycle": "(float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }",
 }
 
@@ -133,7 +133,7 @@ def test_an_input_may_decide_a_shape(command):
     ("line", "message"),
     [
         ("run x.npy", "not named like a model"),
-        ("run odd.onnx x.npy", "NonZero"),
+        ("run odd.onnx x.npy", "Multinomial"),
         ("run cycle.onnx x.npy", "cycle"),
         ("run net.onnx x.npy", "input 'b' is missing"),
         ("run net.onnx x.npy b.npy x.npy", "3 inputs are given"),
