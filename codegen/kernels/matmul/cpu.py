@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from fusecl.codegen.elements.memory import CACHE_LINE
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.cpu_factors import Factors
 from fusecl.codegen.kernels.matmul.products import Hooks, Product
@@ -17,6 +18,8 @@ _WIDEST_UNROLLED_WINDOW = 7
 _MOST_ROWS = 14
 _CACHED_BYTES = 128 * 1024
 """Of the left operand, which then stays in L2 while every panel passes."""
+_SHARED_BYTES = 16 * 2**20
+"""As `_CACHED_BYTES`, for L3."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,9 @@ class CpuSchedule:
         first_tile = place["part"] * self.tiles_per_item
         step_bytes = self.width * self.vectors * product.unit * product.right.dtype.itemsize
         sharers = self.tiles_per_item if self.panels_first else tiles * grid["line"]
+        # Of run-time rows only the first few tiles are sure to run, so those take all of the next panel.
+        if takes_turns := any(hooks.row_limits):
+            sharers = min(sharers, max(1, step_bytes // CACHE_LINE))
         return hooks.kernel(
             "cpu_product",
             math.prod(grid.values()),
@@ -76,6 +82,7 @@ class CpuSchedule:
             factors=Factors(hooks, self.width, self.lines, place["batch"], place["line"], first_column),
             batch=place["batch"],
             panel=place["panel"],
+            line=place["line"],
             panels=panels,
             tiles=tiles,
             first_tile=first_tile,
@@ -87,6 +94,7 @@ class CpuSchedule:
             unrolled_taps=[(ZERO + n,) for n in range(product.taps[-1])] if self.unrolls_taps else [()],
             step_bytes=step_bytes,
             prefetched_bytes=-(-step_bytes // sharers),
+            turns=sharers if takes_turns else None,
             earlier_sharers=ZERO if self.panels_first else place["line"] * tiles + first_tile,
             width=self.width,
             Vector=hooks.type(self.width),
@@ -129,6 +137,9 @@ def _schedule(product: Product, target: Target, more_rows: int = 0) -> CpuSchedu
     tiles_per_item = -(-count // -(-count // tiles_per_item))
     right_bytes = product.columns * math.prod(product.taps) * row_bytes
     panels_first = right_bytes <= 2 * _CACHED_BYTES or (not slides and tiles_per_item < count)
+    if has_lines and not window and product.rows * row_bytes <= _SHARED_BYTES:
+        # Few of the rows may be in use. Then every panel is equal work, and is read once.
+        panels_first = False
     return CpuSchedule(width, vectors, lines, runs, block, unrolls_taps, tiles_per_item, panels_first)
 
 

@@ -32,12 +32,18 @@
 </%def>
 ## The tiles that share a packed panel each prefetch a part of the next one.
 <% packed = factors.panel_address() %>
-% if packed:
-size_t ahead = ${packed} + ((size_t)(${earlier_sharers}) * ${prefetched_bytes} + ${step_bytes}) * ${product.steps};
+<%def name="aim(sharer)">
+size_t ahead = ${packed} + ((size_t)(${sharer}) * ${prefetched_bytes} + ${step_bytes}) * ${product.steps};
+</%def>
+% if packed and not turns:
+${aim(earlier_sharers)}
 % endif
 % with code.loop("tile", tiles, start=first_tile, end=f"min(({Int})({first_tile + schedule.tiles_per_item}), ({Int}){tiles})", unroll=1):
     ${Vector} sums[${max(run.rows for run in schedule.runs)}][${schedule.vectors}];
     ${Int} first_row, rows;
+    % if packed and turns:
+    ${aim(f"({line} + tile) % {turns}")}
+    % endif
     % for run in schedule.runs:
     ${"" if loop.first else "} else "}${"" if loop.last else f"if (tile < {run.first_tile + run.tiles}) "}{
         ${multiply(run)}
