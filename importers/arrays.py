@@ -57,7 +57,7 @@ def sizable(x: Tensor, *sizes: Any) -> Tensor:
 
 
 def filled(shape: Sequence[int], fill: Tensor) -> Tensor:
-    """It is not to be written."""
+    """`fill` broadcast to `shape`."""
     shape = checked_shape(shape, fill.dtype)
     return np.broadcast_to(sizable(fill, *shape), shape)
 
@@ -114,8 +114,7 @@ def reshape(x: Tensor, shape: Any, zero_copies: bool) -> Tensor:
 
 
 def expand(x: Tensor, shape: Any) -> Tensor:
-    shape = checked_shape(extents.expanded_shape(x.shape, listed(shape)), x.dtype)
-    return np.broadcast_to(sizable(x, *shape), shape)
+    return filled(extents.expanded_shape(x.shape, listed(shape)), x)
 
 
 def slice_within(extent: int, start: int | None, end: int | None, step: int) -> slice:

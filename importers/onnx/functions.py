@@ -8,6 +8,7 @@ from onnx.defs import OpSchema
 
 from fusecl.importers.arrays import Tensor
 from fusecl.importers.errors import ModelError
+from fusecl.ir.sizes import is_size, settled
 
 STATIC_OPERANDS = {
     "AffineGrid": 1,
@@ -33,7 +34,8 @@ def is_function(schema: OpSchema) -> bool:
 def _type_of(x: Tensor) -> TypeProto:
     if x is None:
         return TypeProto()
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+    shape = [None if is_size(n) else n for n in map(settled, x.shape)]
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), shape)
 
 
 def _bind(nodes: Iterable[NodeProto], given: Mapping[str, AttributeProto], absent: set[str]) -> None:

@@ -37,6 +37,11 @@ FREE = {
     "scale": "f = Cast<to=1>(n)  r = Sqrt(f)  y = Div(x, r)",
     "pad": "t = Concat<axis=0>(v0, v0, v0, v0, vb, v0)  y = Pad(x, t)",
     "elements": "i = ArgMax<axis=1>(x)  y = GatherElements<axis=1>(x, i)",
+    "gemm": "f = Flatten<axis=2>(x)  c = Gather(table, zero)  w = Slice(table, v0, v4)  y = Gemm(f, w, c)",
+    "upsampling": """t = Constant<value_floats=[1.0, 2.0, 1.5]>()
+        y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , t)""",
+    "resizing": "m = Add(vn, vn)  t = Concat<axis=0>(vb, m, v2)  y = Resize(x, , , t)",
+    "function": "y = MeanVarianceNormalization<axes=[0, 1]>(x)",
     "branch": """c = Gather(s, two)  e = Equal(c, two)
         y = If<then_branch = t() => (float[] p) { p = Flatten(x) }, else_branch = f() => (float[] q) {
             t = Concat<axis=0>(vb, rest)  q = Reshape(x, t) }>(e)""",

@@ -27,7 +27,7 @@ def scaled_sum(product: Tensor, c: Tensor, alpha: float, beta: float) -> Tensor:
     product = product if alpha == 1 else alpha * product
     if c is None or beta == 0:
         return product
-    return product + np.broadcast_to(c if beta == 1 else beta * c, product.shape)
+    return product + arrays.filled(product.shape, c if beta == 1 else beta * c)
 
 
 @operator("Gemm", widen=True)

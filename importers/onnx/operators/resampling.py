@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from fusecl.importers import extents
 from fusecl.importers.arrays import Tensor, along, cast, checked_shape, choice, indexable
 from fusecl.importers.errors import ModelError
 from fusecl.importers.onnx.operators.registry import operator
+from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import is_size
+from fusecl.tracer.arrays.array import is_traced
 
 Kernel = Callable[[Tensor], Tensor]
 """The weight of a sample, from its distance."""
@@ -22,6 +26,12 @@ _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+_REPEATING = {
+    ("asymmetric", "floor"),
+    ("half_pixel", "round_prefer_floor"),
+    ("half_pixel", "round_prefer_ceil"),
+}
+"""With these, nearest neighbours at a whole factor repeat each element."""
 
 
 def _triangle(distance: Tensor) -> Tensor:
@@ -73,17 +83,25 @@ def _targets(old: list[int], scales: Any, sizes: Any, policy: str) -> list[tuple
         raise ModelError(f"it needs either scales or sizes, one for each of {len(old)} axes")
     if scales:
         # The float32 product, so that ten elements scaled by 0.7 are seven.
-        return [(int(np.float32(n * scale)), n * scale) for n, scale in zip(old, scales, strict=True)]
+        return [
+            (n * int(scale),) * 2
+            if is_size(n) and scale % 1 == 0
+            else (int(np.float32(int(n) * scale)), int(n) * scale)
+            for n, scale in zip(old, scales, strict=True)
+        ]
+    if any(map(is_traced, sizes)):
+        raise UnsupportedError("its operand `sizes` depends on the data, but must follow from shapes alone")
     pick = choice(
         "keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}
     )
     if pick is None:
         return [(size, size) for size in sizes]
-    scale = pick(size / n for n, size in zip(old, sizes, strict=True))
+    old = list(map(int, old))
+    scale = pick(int(size) / n for n, size in zip(old, sizes, strict=True))
     return [(int(n * scale + 0.5), n * scale) for n in old]
 
 
-@operator("Resize", since=11, static=["roi", "scales", "sizes"], widen=True)
+@operator("Resize", since=11, static=["roi", "scales"], sizes=["sizes"], widen=True)
 def resize(
     x: Tensor,
     roi: Any = None,
@@ -106,12 +124,18 @@ def resize(
     kernels = {"nearest": None, "linear": (_triangle, 1), "cubic": (cubic, 2)}
     kernel, dtype = choice("mode", mode, kernels), x.dtype
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    repeats = not kernel and (coordinate_transformation_mode, nearest_mode) in _REPEATING
     outside: Tensor = np.False_
     for k, (axis, (extent, length)) in enumerate(zip(axes, targets, strict=True)):
         n, crop = x.shape[axis], (roi[k], roi[k + len(axes)]) if crops else (0, 1)
         if length == n and crop == (0, 1):
             continue
         checked_shape([*x.shape[:axis], extent, *x.shape[axis + 1 :]], np.float64)
+        if is_size(n) and repeats and not is_size(times := extent // n) and times * n == length:
+            x = np.take(x, extents.positions(extent) // times, axis)
+            continue
+        # Other positions are rounded here, so the trace holds for one length.
+        n, extent, length = int(n), int(extent), int(length) if is_size(length) else length
         positions = _positions(coordinate_transformation_mode, n, extent, length, crop)
         if crops:
             outside = outside | along((positions < 0) | (positions > n - 1), axis, x.ndim)
@@ -149,7 +173,7 @@ def _grid_taps(grid: Tensor, n: int, mode: str, padding: str, align: bool) -> li
     borders: dict[str, Callable[[Tensor], Tensor]] = {
         "zeros": lambda at: at,
         "border": lambda at: np.clip(at, 0, n - 1),
-        "reflection": lambda at: np.clip(_reflected(at, -margin, n - 1 + margin), 0, n - 1),
+        "reflection": lambda at: np.clip(_reflected(at, -margin, int(n) - 1 + margin), 0, n - 1),
     }
     border = choice("padding_mode", padding, borders)
     if mode == "nearest":
@@ -174,7 +198,10 @@ def grid_sample(
         _grid_taps(coordinate, n, mode, padding_mode, bool(align_corners))
         for coordinate, n in zip(coordinates, x.shape[2:], strict=True)
     ]
-    pixels, batch = np.moveaxis(indexable(x, grid), 1, -1), along(np.arange(len(x)), 0, grid.ndim - 1)
+    pixels, batch = (
+        np.moveaxis(indexable(x, grid), 1, -1),
+        along(extents.positions(x.shape[0]), 0, grid.ndim - 1),
+    )
     terms = []
     for corner in itertools.product(*axes):
         indices, weights = zip(*corner, strict=True)
