@@ -24,9 +24,7 @@ SENTENCES = [
 def tokenize(sentences):
     """Token ids, and a mask that is 0 on padding."""
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
-    # Each length is compiled once, so round it up.
-    padding = Padding(pad_to_multiple_of=16)
-    encodings = tokenizer.encode_batch(sentences, padding=padding, truncation=Truncation(256))
+    encodings = tokenizer.encode_batch(sentences, padding=Padding(), truncation=Truncation(256))
     return np.int64([x.ids for x in encodings]), np.int64([x.attention_mask for x in encodings])
 
 

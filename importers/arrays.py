@@ -93,7 +93,7 @@ def along(values: Tensor, axis: int, rank: int) -> Tensor:
     return values.reshape((values.size, *[1] * (rank - 1 - normalize_axis_index(axis, rank))))
 
 
-def progression(start: float, limit: float, step: float) -> Tensor:
+def progression(start: Any, limit: Any, step: Any) -> Tensor:
     if is_traced(step):
         extents.holds(step != 0, "the step of a range is 0")
     elif not step:

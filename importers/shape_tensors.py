@@ -46,8 +46,10 @@ def _compared(function: Callable[[Any, Any], Any]) -> Callable[[Element, Element
 
 
 _FORMULAS: dict[str, Callable[..., Element]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg},
-    **{"absolute": abs, "floor_divide": _divided(operator.floordiv), "remainder": _divided(operator.mod)},
+    "negative": operator.neg,
+    "absolute": abs,
+    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
+    **{"floor_divide": _divided(operator.floordiv), "remainder": _divided(operator.mod)},
     # In this form it cancels in `(a - fmod(a, b)) // b`, which is how the formats divide.
     "fmod": _divided(lambda a, b: a - a // b * b),
 }

@@ -55,3 +55,10 @@ def test_options_that_would_do_nothing_are_refused(arguments, message):
 def test_every_sort_matches_numpy():
     run = benchmarks("order", "--odd")
     assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
+
+
+@pytest.mark.heavy
+def test_changing_sizes_match_numpy_with_few_builds():
+    run = benchmarks("sizes")
+    assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
+    assert re.findall(r"^  (\d+) builds", run.stdout, re.MULTILINE) == ["2", "3"]

@@ -225,3 +225,12 @@ def test_non_max_suppression(centred):
 def test_an_overlap_above_one_is_refused():
     with pytest.raises(ValueError, match="iou_threshold must lie between 0 and 1"):
         from_proto(suppression(overlap=2))(normal(1, 5, 4), normal(1, 1, 5))
+
+
+@pytest.mark.heavy
+def test_attention_is_fused_with_free_extents():
+    import sentence_similarity as example
+
+    model = fusecl.load_model(example.hf_hub_download(example.REPOSITORY, "onnx/model.onnx"))
+    lowered = fusecl.compile(model).lower(*[fusecl.Spec(("batch", "length"), np.int64)] * 3)
+    assert lowered.ir().count(" = attend ") == 6

@@ -1,11 +1,12 @@
 """Operators whose results have as many elements as the data decide."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 import fusecl
-from fusecl.importers.arrays import Tensor, cast, choice, indexable, is_known
+from fusecl.importers.arrays import Tensor, choice, indexable, is_known
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import holds, positions
 from fusecl.importers.onnx.operators.registry import operator
@@ -39,17 +40,28 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
     return np.take(values, order, axis or 0), first[order], np.argsort(order)[inverse], counts[order]
 
 
-def _corners(boxes: Tensor, is_centred: bool) -> tuple[Tensor, Tensor]:
-    """The low and the high one. A file may give any two that are opposite."""
-    first, second = boxes[..., :2], boxes[..., 2:]
+Span = tuple[Tensor, Tensor]
+"""The low and the high edge of boxes along one axis."""
+
+
+def _span(first: Tensor, second: Tensor, is_centred: bool) -> Span:
+    """Of corners, a file may give any two that are opposite."""
     if is_centred:
         return first - second / 2, first + second / 2
     return np.minimum(first, second), np.maximum(first, second)
 
 
-def _area(low: Tensor, high: Tensor) -> Tensor:
-    sides = np.maximum(high - low, 0)
-    return sides[..., 0] * sides[..., 1]
+def _area(spans: Iterable[Span]) -> Tensor:
+    height, width = (np.maximum(high - low, 0) for low, high in spans)
+    return height * width
+
+
+def _overlap(first: list[Span], second: list[Span]) -> Tensor:
+    """Intersection over union."""
+    shared = _area(
+        (np.maximum(a[0], b[0]), np.minimum(a[1], b[1])) for a, b in zip(first, second, strict=True)
+    )
+    return shared / (_area(first) + _area(second) - shared)
 
 
 @operator("NonMaxSuppression")
@@ -71,19 +83,18 @@ def non_max_suppression(
         return np.zeros((0, 3), np.int64)
     others = (x for x in (boxes, most, overlap, score_threshold) if x is not None)
     scores, most = indexable(scores, *others), most.reshape(())
-    low, high = _corners(indexable(boxes, scores), choice("center_point_box", center_point_box, {0: 0, 1: 1}))
-    low, high, count = low[:, None], high[:, None], scores.shape[2]
-    places = positions(count)
+    is_centred = choice("center_point_box", center_point_box, {0: False, 1: True})
+    boxes, count = indexable(boxes, scores)[:, None], scores.shape[2]
+    spans, places = [_span(boxes[..., k], boxes[..., k + 2], is_centred) for k in (0, 1)], positions(count)
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         k, is_left, picks = state
         ranked = np.where(is_left, scores, -np.inf)
         is_best = is_left & (ranked == ranked.max(axis=2, keepdims=True))
         best = np.where(is_best, places, count).min(axis=2, keepdims=True)
-        at = np.minimum(best, count - 1)[..., None]
-        own_low, own_high = (np.take_along_axis(x, at, 2) for x in (low, high))
-        shared = _area(np.maximum(low, own_low), np.minimum(high, own_high))
-        is_covered = shared / (_area(low, high) + _area(own_low, own_high) - shared) > overlap
+        at = np.minimum(best, count - 1)
+        picked = [(np.take_along_axis(low, at, 2), np.take_along_axis(high, at, 2)) for low, high in spans]
+        is_covered = _overlap(spans, picked) > overlap
         picks = picks.copy()
         picks[..., k] = np.where(best < count, best, -1)[..., 0]
         return k + 1, is_left & ~is_covered & (places != best), picks
@@ -93,4 +104,4 @@ def non_max_suppression(
     start = np.int64(0), is_left, np.full_like(scores[..., :room], -1, np.int64)
     picks = fusecl.while_loop(lambda state: (state[0] < most) & state[1].any(), step, start)[2]
     image, label, rank = np.nonzero(picks >= 0)
-    return cast(np.stack([image, label, picks[image, label, rank]], axis=1), np.int64)
+    return np.stack([image, label, picks[image, label, rank]], axis=1)
