@@ -42,6 +42,8 @@ FREE = {
         y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , t)""",
     "resizing": "m = Add(vn, vn)  t = Concat<axis=0>(vb, m, v2)  y = Resize(x, , , t)",
     "function": "y = MeanVarianceNormalization<axes=[0, 1]>(x)",
+    "loop": """y = Loop<body = step(int64 i, bool c) => (bool d, float[] row) {
+        d = Identity(c)  row = Gather<axis=1>(x, i) }>(n, "")""",
     "branch": """c = Gather(s, two)  e = Equal(c, two)
         y = If<then_branch = t() => (float[] p) { p = Flatten(x) }, else_branch = f() => (float[] q) {
             t = Concat<axis=0>(vb, rest)  q = Reshape(x, t) }>(e)""",
@@ -177,8 +179,12 @@ def test_axes_that_depend_on_data_are_refused():
 
 UNIQUE = "(float[] y, int64[] i, int64[] j, int64[] n) {{ r = Round(x)  y, i, j, n = Unique<{}>(r) }}"
 MASK = "(float[] y) {{ c = Greater(x, half)  m = Gather(c, one)  y = Compress<{}>(x, m) }}"
+FOUND = "g = Greater(x, half)  z = NonZero(g)  t = Transpose(z)  found = GatherND(x, t)"
 SELECTIONS = {
     "non-zero": "(int64[] y) { r = Relu(x)  y = NonZero(r) }",
+    "greatest of those found": f"(float[] y) {{ {FOUND}  y = ReduceMax(found) }}",
+    "best of those found": f"""(float[] y, int64[] i) {{ {FOUND}
+        n = Shape(found)  k = Min(n, v2)  y, i = TopK(found, k) }}""",
     "compress": MASK.format("axis=-1"),
     "compress rows": MASK.format("axis=0"),
     "compress flat": MASK.replace("<{}>", "").format(),

@@ -10,10 +10,12 @@ import fusecl
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, single
 from fusecl.importers.declaration import static_value
+from fusecl.importers.extents import is_from_data, positions
 from fusecl.importers.graph import Graph
 from fusecl.importers.onnx.operators.registry import operator
 from fusecl.importers.shape_tensors import listed_values
 from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import greatest
 from fusecl.tracer.arrays.array import is_traced
 
 _MAX_UNROLLED = 10_000
@@ -82,7 +84,10 @@ def loop(count: Tensor, condition: Tensor, *initial: Tensor, body: Body) -> tupl
 
         start = (np.int64(0), np.True_ if condition is None else condition.reshape(()), *initial)
         return tuple(fusecl.while_loop(lambda carry: carry[1] & (carry[0] < limit), advance, start)[2:])
-    steps = None if count is None else max(single(static_value(count, "its trip count")), 0)
+    steps = None if count is None else single(listed_values(count))
+    if is_from_data(steps):
+        raise UnsupportedError("its trip count depends on the data, but must follow from shapes alone")
+    steps = None if steps is None else greatest(steps, 0)
     ignores_state = body.graph.known_first(body.graph.outputs[:1]).isdisjoint(
         [body.graph.inputs[0], *body.graph.inputs[2:]]
     )
@@ -98,7 +103,7 @@ def loop(count: Tensor, condition: Tensor, *initial: Tensor, body: Body) -> tupl
         results = body(counter[...], np.array(True), *state)[1:]
         return results[: len(state)], results[len(state) :]
 
-    state, stacks = fusecl.scan(step, list(initial), np.arange(*arrays.checked_shape([steps], np.int64)))
+    state, stacks = fusecl.scan(step, list(initial), positions(*arrays.checked_shape([steps], np.int64)))
     return *state, *stacks
 
 

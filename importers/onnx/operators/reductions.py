@@ -13,6 +13,7 @@ from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import as_length, holds, is_from_data
 from fusecl.importers.onnx.operators.registry import operator
 from fusecl.importers.shape_tensors import tensor_of
+from fusecl.ir.sizes import on_device
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Tensor, Axes], Tensor]
@@ -37,12 +38,17 @@ def _mean(x: Tensor, axes: Axes) -> Tensor:
     return arrays.truncated_quotient(sums, tensor_of([count], sums.dtype, ()))
 
 
+def _initial(x: Tensor, end: int) -> dict[str, Any]:
+    """Where there may be no element."""
+    return {"initial": _limits(x.dtype)[end]} if is_from_data(x.size) or not x.size else {}
+
+
 def _max(x: Tensor, axes: Axes) -> Tensor:
-    return x.max(axis=axes, keepdims=True, **({} if x.size else {"initial": _limits(x.dtype)[0]}))
+    return x.max(axis=axes, keepdims=True, **_initial(x, 0))
 
 
 def _min(x: Tensor, axes: Axes) -> Tensor:
-    return x.min(axis=axes, keepdims=True, **({} if x.size else {"initial": _limits(x.dtype)[1]}))
+    return x.min(axis=axes, keepdims=True, **_initial(x, 1))
 
 
 def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
@@ -103,7 +109,7 @@ def top_k(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 
     """Always sorted, which is one of the orders that `sorted=0` allows. Of equals, the first comes first."""
     k, extent = single(k), x.shape[axis]
     if is_from_data(k) or is_from_data(extent):
-        holds(k <= extent, f"k is more than the elements of axis {axis}")
+        holds(on_device(k) <= on_device(extent), f"k is more than the elements of axis {axis}")
     elif not 0 <= k <= extent:
         raise ModelError(f"k is {k}, but axis {axis} has {extent} elements")
     if largest:
