@@ -19,8 +19,8 @@ from benchmarks.case import Options
 
 Work = Callable[[], list[Any]]
 
-_PROMPT = [7454, 2402, 257, 640, 11, 287, 257, 1402, 7404, 416, 262, 5417, 11]
-"""Once upon a time, in a small village by the sea,"""
+_PROMPT = [464, 2106, 286, 262, 1748, 6140, 287]
+"""The history of the city begins in"""
 _ROUNDS = 5
 _TOLERANCE = 1e-4
 

@@ -78,7 +78,7 @@ def main(argv: list[str] | None = None) -> None:
     from tokenizers import Tokenizer
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", nargs="?", default="Once upon a time, in a small village by the sea,")
+    parser.add_argument("text", nargs="?", default="The history of the city begins in")
     parser.add_argument("--tokens", type=int, default=64, help="how many to add (default: 64)")
     args = parser.parse_args(argv)
     try:
@@ -99,7 +99,7 @@ def main(argv: list[str] | None = None) -> None:
         start = time.perf_counter()
         tokens = list(generate(step, weights, prompt, args.tokens))
         seconds.append(time.perf_counter() - start)
-    print(tokenizer.decode(prompt + tokens))
+    print(tokenizer.decode(prompt + tokens).rstrip())
     print(f"\ndistilgpt2 on {device}")
     print(
         f"{args.tokens / seconds[1]:.0f} tokens a second "
