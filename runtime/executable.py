@@ -31,7 +31,7 @@ class Executable:
         self._device, connection = device, connect(device)
         self._edges, self._plan = (
             edges,
-            dataclasses.replace(plan, constants=dict.fromkeys(plan.constants, empty(0)), kernels={}),
+            dataclasses.replace(plan, constants=dict.fromkeys(plan.constants, np.zeros(0)), kernels={}),
         )
         self._graph = graph.replace(inputs=(), nodes=(), outputs={})
         connection.pool.check(max(plan.sizes.values(), default=0))
