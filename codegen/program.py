@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from fusecl.codegen.c.dialect import LONG, Dialect
 from fusecl.codegen.kernels.compact.rows import compact_kernel
+from fusecl.codegen.kernels.fft.cpu import cpu_fft_kernel
+from fusecl.codegen.kernels.fft.gpu import gpu_fft_kernel
 from fusecl.codegen.kernels.kernel import Fused, Kernel, operation_names
 from fusecl.codegen.kernels.loop.kernel import Context, loop_kernels
 from fusecl.codegen.kernels.loop.slots import written_slots
@@ -133,6 +135,8 @@ class _Generator:
             return [schedule.kernel(fused)]
         if fused.roots[0].op == "compact_rows":
             return [compact_kernel(fused)]
+        if fused.roots[0].op == "stockham":
+            return [(cpu_fft_kernel if self._dialect.target.is_cpu else gpu_fft_kernel)(fused)]
         if fused.roots[0].op in ("sort", "argsort"):
             return sort_kernels(fused, self._scratch)
         return [plain_kernel(fused)]

@@ -107,6 +107,11 @@ def _compact(node: Node, size: int, x: Lanes, flags: Lanes) -> Node:
     return _gather(node, size, x, Lanes(build.make("compact", build.iota(node.shape, 0), flags.node), False))
 
 
+def _fourier(node: Node, size: int, *operands: Lanes) -> Node:
+    parts, table = [x.spread(size) for x in operands[:2]], node.inputs[2:] and [operands[2].node]
+    return build.make(node.op, *parts, *table, **{**node.attrs, "axis": node.attrs["axis"] + 1})
+
+
 def _count(node: Node, size: int, count: Lanes) -> Node:
     raise UnsupportedError(
         f"{node.source}: this length depends on the data, and so may differ within a batch. Keep the full "
@@ -119,6 +124,8 @@ RULES: dict[str, Callable[..., Node]] = {
     "argsort": lambda node, size, x: build.make("argsort", x.node),
     "compact": _compact,
     "count": _count,
+    "fft": _fourier,
+    "stockham": _fourier,
     "reorder": _reorder,
     "view": lambda node, size, x: build.view(x.node, _region(node, size)),
     "reshape": lambda node, size, x: build.reshape(x.node, (size, *node.shape)),

@@ -6,6 +6,7 @@ from functools import partial
 from fusecl.ir.graph import Graph, Node, all_nodes, subgraphs
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
+from fusecl.passes.algorithms.expand_ffts import expand_ffts
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
@@ -60,6 +61,7 @@ def run_passes(
         ("drop_empty", drop_empty),
         ("scale_products", partial(scale_products, target=target)),
         ("prune_carries", prune_carries),
+        ("expand_ffts", partial(expand_ffts, target=target)),
         ("split_complex", split_complex),
         ("simplify", simplify),
         ("fold_constants", fold_constants),

@@ -86,10 +86,10 @@ class Fused:
     def lowering(self) -> Lowering:
         return Lowering(self.buffers, self.given)
 
-    def emitter(self) -> Emitter:
+    def emitter(self, memory: type[Memory] = Memory) -> Emitter:
         largest = max(x.blocking.size for x in (*self.body.inputs, *self.body.nodes))
         return Emitter(
-            self.dialect, Memory(self.dialect, self._scalars, LONG if largest > LARGEST_INDEX else INT)
+            self.dialect, memory(self.dialect, self._scalars, LONG if largest > LARGEST_INDEX else INT)
         )
 
     def target(self, output: int, index: Index) -> Load:

@@ -4,6 +4,7 @@ from fusecl.codegen.c.dialect import vector_name
 from fusecl.codegen.c.printer import literally
 from fusecl.codegen.c.rendering import Writer
 from fusecl.codegen.elements.lowering import index_of, variables_for
+from fusecl.codegen.elements.memory import Memory
 from fusecl.codegen.elements.scopes import Scope, lane_in
 from fusecl.codegen.kernel_ir.statements import Define
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
@@ -14,8 +15,8 @@ from fusecl.ir.index import Index
 class Operands:
     """For one kernel. Its template knows this as `operands`."""
 
-    def __init__(self, fused: Fused) -> None:
-        self._fused, self._lowering, self.emitter = fused, fused.lowering(), fused.emitter()
+    def __init__(self, fused: Fused, memory: type[Memory] = Memory) -> None:
+        self._fused, self._lowering, self.emitter = fused, fused.lowering(), fused.emitter(memory)
         self.dialect, self.lane, self.pointer = fused.dialect, self.emitter.lane, self.emitter.memory.pointer
         self.code = Writer(self.emitter.index_type)
 

@@ -193,6 +193,11 @@ def _compact(scope: Scope, node: Node, x: Node, flags: Node) -> Node:
     return build.make(node.op, x, scope.filled(resized(flags, x.shape), node.shape, [0], False))
 
 
+def _fft(scope: Scope, node: Node, x: Node) -> Node:
+    """The transformed axis is fixed, and padding along the others is transformed apart."""
+    return build.make(node.op, x, **node.attrs)
+
+
 def _gather(scope: Scope, node: Node, x: Node, *indices: Node) -> Node:
     fitted = [scope.beside(i, old.shape, node.shape) for i, old in zip(indices, node.inputs[1:], strict=True)]
     return _gathered(x, fitted, scope.bounds(node.shape))
@@ -233,5 +238,5 @@ _RULES: dict[str, Callable[..., Node]] = {
     "reshape": lambda scope, node, x: reshaped(scope, x, node.inputs[0].shape, node.shape),
     **{"view": _view, "update": _update, "reduce": _reduce, "accumulate": _accumulate, "compact": _compact},
     **{"argsort": _sort, "sort": _sort, "gather": _gather, "scatter": _scatter},
-    **{"matmul": _matmul, "conv": _conv, "pool": _pool},
+    **{"matmul": _matmul, "conv": _conv, "pool": _pool, "fft": _fft},
 }

@@ -163,8 +163,6 @@ MORE_KERNELS = {
     "queries": ("_FEWEST_ROWS", 1, "gpu", lambda n: (attention, (n, 8), (37, 8), (37, 5))),
     "heads": ("_DEEPEST", 1, "native", lambda n: (attention, (19, n), (37, n), (37, 5))),
     "values": ("_MOST_COLUMNS", 1, "native", lambda n: (attention, (19, 8), (37, 8), (37, n))),
-    "transforms": ("LONGEST_DIRECT", 1, "native", lambda n: (np.fft.fft, (2, n))),
-    "prime transforms": ("LONGEST_DIRECT_PRIME", 1, "native", lambda n: (np.fft.fft, (2, n))),
 }
 
 

@@ -58,7 +58,7 @@ NOT_DIFFERENTIABLE = frozenset(
 )
 _LINEAR = (
     *("negative", "conjugate", "cast", "select", "reorder", "real", "imag", "complex"),
-    *("view", "reshape", "update", "gather"),
+    *("view", "reshape", "update", "gather", "fft"),
 )
 _MOST_UNROLLED_TAPS = 16
 

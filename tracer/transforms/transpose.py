@@ -16,7 +16,7 @@ from fusecl.ir.primitives.control import SEVERAL
 from fusecl.ir.region import Region
 from fusecl.ir.surgery import applied, dependents, inline, placeholder
 from fusecl.tracer.arrays.bounds import value_range
-from fusecl.tracer.transforms import transpose_products
+from fusecl.tracer.transforms import transpose_ffts, transpose_products
 from fusecl.tracer.transforms.algebra import Term, sum_to, zeros_like
 from fusecl.tracer.transforms.guards import guarded_cotangent, guarded_product
 from fusecl.tracer.transforms.traits import Traits, is_finite
@@ -146,6 +146,7 @@ _RULES: dict[str, Callable[[Node, Node, int], Node]] = {
     "accumulate": _accumulate,
     "pool": _pool,
     "scatter": _scatter,
+    "fft": transpose_ffts.fft,
 }
 """`rule(node, cotangent, position)` is the cotangent of one operand, before any broadcast is summed."""
 

@@ -144,6 +144,7 @@ _REACHING: dict[str, Callable[[Pattern, Node, int], Any]] = {
     "update": _updated,
     "reduce": lambda pattern, node, _: np.expand_dims(pattern, node.attrs["axes"]),
     "accumulate": lambda pattern, node, _: pattern.all(node.attrs["axis"], keepdims=True),
+    "fft": lambda pattern, node, _: pattern.any(node.attrs["axis"], keepdims=True),
     "gather": _gathered,
     "scatter": lambda pattern, node, k: pattern.all() if k else pattern & bool(node.attrs["combine"]),
     "pool": _pooled,

@@ -1,0 +1,87 @@
+## The first stage reads the operands and the last writes the result. Between two stages the team trades its
+## elements through local memory: both parts at once if it has two planes, or else one after the other.
+<%! from fusecl.codegen.kernels.fft.butterflies import Pair %>
+<%
+    dtype, result, stages = operands.dtype, operands.result(), operands.stages
+    Real, groups = operands.dialect.type(dtype), -(-operands.count // tile.columns)
+    trips = lambda n: range(-(-tile.columns * stages[n].butterflies // team))
+    held = lambda n, trip, leg: Pair(f"re{n}_{trip}_{leg}", f"im{n}_{trip}_{leg}")
+    member, group = code.index("member", "get_local_id(0)", team), code.index("group", "get_group_id(0)", groups)
+    places = {}
+
+    def place_of(n, trip):
+        """A member's column and butterfly, and whether it has one. If not, it repeats the last."""
+        if (n, trip) not in places:
+            number, total, is_own = member + trip * team, tile.columns * stages[n].butterflies, "true"
+            if number.high >= total:
+                is_own = f"{number} < {total}"
+                number = code.index(f"number{n}_{trip}", f"min({number}, ({Int}){total - 1})", total)
+            column, butterfly = tile.butterfly(stages[n], number, orders[n])
+            column = code.index(f"column{n}_{trip}", column, tile.columns) if column.divisions else column
+            butterfly = code.index(f"butterfly{n}_{trip}", butterfly, stages[n].butterflies) if butterfly.divisions else butterfly
+            places[n, trip] = column, butterfly, is_own
+        return places[n, trip]
+
+    def whole_column(name, column):
+        column = group * tile.columns + column
+        if column.high < operands.count:
+            return column
+        return code.index(name, f"min(({Int})({column}), ({Int}){operands.count - 1})", operands.count)
+%>
+% if stages[1:]:
+__local ${Real} planes[${planes}][${tile.columns * tile.pitch}];
+% endif
+if (${group * tile.columns} >= ${operands.needed}) return;
+% for trip in trips(0):
+    <% column, butterfly, _ = place_of(0, trip); column = whole_column(f"read{trip}", column) %>
+    % for leg in range(stages[0].radix):
+    <% position = stages[0].source(butterfly, leg) %>
+    <% z = operands.element(column, position) if position.low < operands.given else ("0", "0") %>
+    % for name, value in zip(held(0, trip, leg), z):
+    const ${Real} ${name} = ${f"{position} >= {operands.given} ? 0 : " * (position.low < operands.given <= position.high)}${value};
+    % endfor
+    % endfor
+% endfor
+% for n, stage in enumerate(stages):
+    <%
+        results = [
+            operands.butterfly(stage, place_of(n, trip)[1], [held(n, trip, leg) for leg in range(stage.radix)], 1)
+            for trip in trips(n)
+        ]
+    %>
+    % if stage is stages[-1]:
+    % for trip in trips(n):
+        <% column, butterfly, is_own = place_of(n, trip); written = whole_column(f"written{trip}", column) %>
+        if (${is_own} && ${group * tile.columns + column} < ${operands.count}) {
+            % for leg, z in enumerate(results[trip]):
+            ((__global ${operands.stored_type(dtype, 2)}*)${result})[${operands.offset(written, stage.destination(butterfly, leg))}] = ${operands.encoded(f"({Real}2)({z.re}, {z.im})", 2)};
+            % endfor
+        }
+    % endfor
+    % else:
+    % for parts in [(0, 1)] if planes == 2 else [(0,), (1,)]:
+        % if n or parts[0]:
+        barrier(CLK_LOCAL_MEM_FENCE);
+        % endif
+        % for trip in trips(n):
+        <% column, butterfly, is_own = place_of(n, trip) %>
+        if (${is_own}) {
+            % for leg, z in enumerate(results[trip]):
+            % for part in parts:
+            planes[${part % planes}][${tile.place(column, stage.destination(butterfly, leg))}] = ${z[part]};
+            % endfor
+            % endfor
+        }
+        % endfor
+        barrier(CLK_LOCAL_MEM_FENCE);
+        % for trip in trips(n + 1):
+        <% column, butterfly, _ = place_of(n + 1, trip) %>
+        % for leg in range(stages[n + 1].radix):
+        % for part in parts:
+        const ${Real} ${held(n + 1, trip, leg)[part]} = planes[${part % planes}][${tile.place(column, stages[n + 1].source(butterfly, leg))}];
+        % endfor
+        % endfor
+        % endfor
+    % endfor
+    % endif
+% endfor
