@@ -65,6 +65,12 @@ def test_each_schedule_under_oclgrind(oclgrind, kind):
 
 
 @pytest.mark.oclgrind
+@pytest.mark.parametrize("name", ["few long rows", "rows of run-time length"])
+def test_rows_that_a_work_group_shares_under_oclgrind(oclgrind, name):
+    assert oclgrind(f"check_loop_case({name!r}, 'gpu')") == ""
+
+
+@pytest.mark.oclgrind
 @pytest.mark.parametrize("check", RANDOM)
 def test_random_programs_under_oclgrind(oclgrind, check):
     cases = [(seed, kind) for seed in RANDOM[check] for kind in ("gpu", "avx2")]
