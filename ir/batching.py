@@ -108,8 +108,10 @@ def _compact(node: Node, size: int, x: Lanes, flags: Lanes) -> Node:
 
 
 def _fourier(node: Node, size: int, *operands: Lanes) -> Node:
-    parts, table = [x.spread(size) for x in operands[:2]], node.inputs[2:] and [operands[2].node]
-    return build.make(node.op, *parts, *table, **{**node.attrs, "axis": node.attrs["axis"] + 1})
+    inputs = (
+        x.node if k in PRIMITIVES[node.op].random_access else x.spread(size) for k, x in enumerate(operands)
+    )
+    return build.make(node.op, *inputs, **{**node.attrs, "axis": node.attrs["axis"] + 1})
 
 
 def _count(node: Node, size: int, count: Lanes) -> Node:

@@ -4,12 +4,14 @@ import enum
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fusecl.ir.graph import DType, Node
+from fusecl.ir.graph import DType, Graph, Node
 from fusecl.ir.index import ZERO, Index
+from fusecl.ir.interpreter import interpret
 from fusecl.ir.primitives.registry import Kind, Placement, Read, Type, Value, primitive, require
 from fusecl.ir.region import Shape
 
@@ -23,7 +25,12 @@ class Domain(enum.StrEnum):
 
 
 def with_length(shape: Shape, axis: int, length: int) -> Shape:
-    return (*shape[:axis], length, *shape[axis + 1 :])
+    return tuple(length if k == axis else n for k, n in enumerate(shape))
+
+
+def length_along(shape: Shape, axis: int) -> int:
+    """An axis just past the last has one element."""
+    return (*shape, 1)[axis]
 
 
 def roots(turns: Any, n: int, sign: int, dtype: DType) -> Value:
@@ -70,22 +77,46 @@ def twiddle_table(radices: Sequence[int], sign: int, domain: Domain, dtype: DTyp
     return np.stack([table.real, table.imag], -1).astype(np.finfo(dtype).dtype)
 
 
+@dataclass(frozen=True)
+class Epilogue:
+    """What a kernel stores for each element: a graph of scalars, from its two parts and further operands."""
+
+    graph: Graph
+
+    def __repr__(self) -> str:
+        return f"({', '.join(x.op for x in self.graph.nodes if x.inputs)})"
+
+
 def _stockham_type(
-    re: Node, im: Node, table: Node, *, axis: int, radices: tuple[int, ...], domain: Domain, **_: object
+    re: Node,
+    im: Node,
+    table: Node,
+    *others: Node,
+    axis: int,
+    radices: tuple[int, ...],
+    domain: Domain,
+    kept: int,
+    epilogue: Epilogue | None = None,
+    **_: object,
 ) -> Type:
-    length = math.prod(radices)
+    length, shape = math.prod(radices), with_length(re.shape, axis, kept)
     require(re.dtype.kind == "f" and (re.dtype, re.shape) == (im.dtype, im.shape), "the parts are alike")
-    require(re.shape[axis] <= length + (domain is Domain.FROM_HALF), "the operand is not too long")
-    return re.dtype, (*with_length(re.shape, axis, length + (domain is Domain.TO_HALF)), 2)
+    require(
+        length_along(re.shape, axis) <= length + (domain is Domain.FROM_HALF), "the operand is not too long"
+    )
+    require(kept <= length + (domain is Domain.TO_HALF), "the result is not too long")
+    require(all(x.shape == shape for x in others), "an epilogue's operands have the result's shape")
+    stored = list(epilogue.graph.outputs.values()) if epilogue else [re, im]
+    return stored[0].dtype, (*shape, 2) if stored[1:] else shape
 
 
 def _stockham_reads(node: Node, index: Index) -> list[Read]:
-    re, im, _ = node.inputs
-    axis = node.attrs["axis"]
+    re, im, _, *others = node.inputs
+    axis, index = node.attrs["axis"], index[: re.ndim]
     # Fusion counts evaluations by the index, and there are none for the zeros that follow the operand.
-    is_padded = 2 * re.shape[axis] <= node.shape[axis]
-    place = (*index[:axis], *[ZERO] * (re.ndim - axis)) if is_padded else index[:-1]
-    return [(re, place), (im, place)]
+    is_padded = 2 * length_along(re.shape, axis) <= node.attrs["kept"]
+    place = (*index[:axis], *[ZERO] * (re.ndim - axis)) if is_padded else index
+    return [(re, place), (im, place), *((x, index) for x in others)]
 
 
 @primitive(
@@ -105,20 +136,27 @@ def _stockham(
     re: Value,
     im: Value,
     table: Value,
-    *,
+    *others: Value,
     axis: int,
     radices: tuple[int, ...],
     sign: int,
     domain: Domain,
     scale: float,
+    kept: int,
+    epilogue: Epilogue | None = None,
 ) -> Value:
     """An `fft` of as many complex elements as the radices multiply to, with a last axis of (real, imag).
 
+    Only the first `kept` results are stored, and without that axis if the epilogue gives one value.
     A real signal is twice as long. Its even elements are the real parts, and its odd ones the imaginary.
     """
     length, x = math.prod(radices) * (1 if domain is Domain.COMPLEX else 2), np.stack([re, im], -1)
-    x = np.moveaxis(x, axis, -2).copy()
+    x = np.moveaxis(x, axis, -2).copy() if axis < re.ndim else x[..., None, :]
     x = x.reshape(*x.shape[:-2], -1)
     x = x if domain is Domain.TO_HALF else x.view(np.result_type(x, np.complex64))
     y = np.ascontiguousarray(_transformed(x, -1, length, sign, domain, scale)).view(re.dtype)
-    return np.moveaxis(y.reshape(*y.shape[:-1], -1, 2), -2, axis)
+    shape = with_length(re.shape, axis, kept)
+    parts = [np.moveaxis(y[..., k : 2 * kept : 2], -1, axis).reshape(shape) for k in range(2)]
+    stored = list(interpret(epilogue.graph, [*parts, *others]).values()) if epilogue else parts
+    stored = [np.broadcast_to(x, shape) for x in stored]
+    return np.stack(stored, -1) if stored[1:] else stored[0]

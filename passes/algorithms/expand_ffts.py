@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.graph import DType, Graph, Node
+from fusecl.ir.graph import DType, Graph, Node, unseen_ancestors
 from fusecl.ir.primitives.fourier import Domain, roots, twiddle_table, with_length
 from fusecl.ir.region import Region
 from fusecl.ir.target import Target
@@ -17,6 +17,7 @@ from fusecl.passes.algorithms.fft_factors import (
     pass_lengths,
     radices_of,
 )
+from fusecl.passes.algorithms.fuse_fft_epilogues import fuse_fft_epilogues
 
 _LONGEST_ON_CPU = 2048
 """Two copies of a vector of such transforms fit a core's second cache."""
@@ -30,22 +31,29 @@ _LARGEST_TWIDDLE_TABLE = 2**15
 
 
 def expand_ffts(graph: Graph, target: Target) -> Graph:
-    results = set(graph.outputs.values())
+    if not any(node.op == "fft" for node in graph.nodes):
+        return graph
 
-    def expand(original: Node, node: Node) -> Node:
+    def expand(_: Node, node: Node) -> Node:
         if node.op != "fft":
             return node
         (x,), attrs = node.inputs, node.attrs
         with build.at(node.source):
             transform = _Transform(target, attrs["axis"], np.result_type(x.dtype, np.complex64))
-            expanded = {
+            return {
                 Domain.COMPLEX: transform.complex,
                 Domain.TO_HALF: transform.to_half,
                 Domain.FROM_HALF: transform.from_half,
             }[attrs["domain"]](x, attrs["length"], attrs["sign"], attrs["scale"])
-            return transform.interleaved(expanded) if original in results else expanded
 
-    return graph.rewrite(expand) if any(node.op == "fft" for node in graph.nodes) else graph
+    expanded = fuse_fft_epilogues(graph.rewrite(expand))
+    outputs = dict(expanded.outputs)
+    for name, z in expanded.outputs.items():
+        if graph.outputs[name].op == "fft" and z.dtype.kind == "c":
+            with build.at(z.source):
+                outputs[name] = _Transform(target, 0, z.dtype).interleaved(z).with_limits(z.limits)
+    added = unseen_ancestors(outputs.values(), {*expanded.inputs, *expanded.nodes})
+    return expanded.replace(nodes=(*expanded.nodes, *added), outputs=outputs)
 
 
 def _parts(z: Node) -> tuple[Node, Node]:
@@ -62,34 +70,38 @@ class _Transform:
     def __init__(self, target: Target, axis: int, dtype: DType) -> None:
         self._target, self._axis, self._dtype, self._real = target, axis, dtype, np.finfo(dtype).dtype
 
-    def complex(self, z: Node, n: int, sign: int, scale: float) -> Node:
+    def complex(self, z: Node, n: int, sign: int, scale: float, kept: int | None = None) -> Node:
+        """Its first `kept` results, by default all."""
+        axis, kept = self._axis, kept or n
         if not is_smooth(n):
-            return self._bluestein(z, n, sign, scale)
-        lengths = self._lengths(z, n)
-        if not lengths[1:]:
-            return build.make("pairs", self._kernel(*_parts(z), self._axis, n, sign, Domain.COMPLEX, scale))
-        axis, span, row = self._axis, 1, n // lengths[0]
-        before, after = z.shape[:axis], z.shape[axis + 1 :]
+            return self._bluestein(z, n, sign, scale, kept)
+        *earlier, last = self._lengths(z, n)
+        if not earlier:
+            return build.make("pairs", self._kernel(*_parts(z), axis, n, sign, scale, kept=kept))
+        before, after, span, row = z.shape[:axis], z.shape[axis + 1 :], 1, n // earlier[0]
         z = self._padded(z, -(-z.shape[axis] // row) * row)
         # These are Stockham's stages again, with a whole kernel for a butterfly.
-        for length in lengths:
+        for length in *earlier, last:
             z = build.reshape(z, (*before, z.shape[axis] * length // n, n // (length * span), span, *after))
             z = self._twiddled(z, sign) if span > 1 else z
-            z = build.transpose(z, [*range(axis), axis + 1, axis, *range(axis + 2, z.ndim)])
-            span *= length
-            pairs = self._kernel(
-                *_parts(z), axis + 1, length, sign, Domain.COMPLEX, scale if span == n else 1
-            )
-            z = build.make("pairs", build.reshape(pairs, (*before, n, *after, 2)))
-        return z
+            parts = _parts(build.transpose(z, [*range(axis), axis + 1, axis, *range(axis + 2, z.ndim)]))
+            if span * length < n:
+                pairs = self._kernel(*parts, axis + 1, length, sign, 1)
+            else:
+                pairs = self._kernel(*parts, axis + 1, length, sign, scale, kept=-(-kept // span))
+            stored = math.prod(pairs.shape[axis : axis + 3])
+            z, span = build.make("pairs", build.reshape(pairs, (*before, stored, *after, 2))), span * length
+        return self._sliced(z, 0, kept)
 
     def to_half(self, x: Node, n: int, sign: int, scale: float) -> Node:
         if n % 2:
-            return self._sliced(self.complex(build.cast(x, self._dtype), n, sign, scale), 0, n // 2 + 1)
+            return self.complex(build.cast(x, self._dtype), n, sign, scale, n // 2 + 1)
         half, count = n // 2, -(-x.shape[self._axis] // 2)
         even, odd = (self._sliced(self._padded(x, 2 * count), k, count, 2) for k in (0, 1))
         if self._is_one_kernel(x, half):
-            return build.make("pairs", self._kernel(even, odd, self._axis, half, sign, Domain.TO_HALF, scale))
+            return build.make(
+                "pairs", self._kernel(even, odd, self._axis, half, sign, scale, Domain.TO_HALF, half + 1)
+            )
         z = self.complex(build.make("complex", even, odd), half, sign, scale / 2)
         wrapped = build.broadcast(self._sliced(z, 0, 1), with_length(z.shape, self._axis, half + 1))
         wrapped = build.update(wrapped, z, Region.box([0] * z.ndim, z.shape))
@@ -98,7 +110,7 @@ class _Transform:
     def from_half(self, z: Node, n: int, sign: int, scale: float) -> Node:
         axis, half = self._axis, n // 2
         if n % 2 == 0 and self._is_one_kernel(z, half):
-            pairs = self._kernel(*_parts(z), axis, half, sign, Domain.FROM_HALF, scale)
+            pairs = self._kernel(*_parts(z), axis, half, sign, scale, Domain.FROM_HALF)
         elif n % 2 == 0:
             ends = (self._real_at_first(self._sliced(z, k, half, step)) for k, step in ((0, 1), (half, -1)))
             packed = self.complex(self._untangled(next(ends), next(ends), n, sign), half, sign, scale)
@@ -113,18 +125,25 @@ class _Transform:
 
     def interleaved(self, z: Node) -> Node:
         """A transform of length 1 stores both parts in one trip."""
-        if z.op == "pairs" or z.dtype.kind != "c":
+        if z.op == "pairs":
             return z
-        re, im = _parts(build.reshape(z, (1, *z.shape)))
-        return build.make(
-            "pairs", build.reshape(self._kernel(re, im, 0, 1, 1, Domain.COMPLEX, 1), (*z.shape, 2))
-        )
+        return build.make("pairs", self._kernel(*_parts(z), z.ndim, 1, 1, 1))
 
-    def _kernel(self, re: Node, im: Node, axis: int, n: int, sign: int, domain: Domain, scale: float) -> Node:
+    def _kernel(
+        self,
+        re: Node,
+        im: Node,
+        axis: int,
+        n: int,
+        sign: int,
+        scale: float,
+        domain: Domain = Domain.COMPLEX,
+        kept: int | None = None,
+    ) -> Node:
         radices = radices_of(n, self._target.is_cpu)
         table = build.constant(twiddle_table(radices, sign, domain, self._dtype))
         attrs = {"axis": axis, "radices": radices, "sign": sign, "domain": domain, "scale": scale}
-        return build.make("stockham", re, im, table, **attrs)
+        return build.make("stockham", re, im, table, **attrs, kept=kept or n)
 
     def _lengths(self, x: Node, n: int) -> tuple[int, ...]:
         """Of the transforms in each trip through memory."""
@@ -156,15 +175,17 @@ class _Transform:
                 z = _product(z, self._constant(table, z, self._dtype))
         return build.reshape(z, shape)
 
-    def _bluestein(self, z: Node, n: int, sign: int, scale: float) -> Node:
+    def _bluestein(self, z: Node, n: int, sign: int, scale: float, kept: int) -> Node:
         """A transform is a convolution with a chirp, which transforms of any greater length can compute."""
         given = z.shape[self._axis]
-        padded, chirp = next_smooth(n + given - 1), roots(np.arange(n) ** 2, 2 * n, sign, self._dtype)
-        taps = np.concatenate([chirp, np.zeros(padded - n - given + 1), chirp[given - 1 : 0 : -1]]).conj()
+        padded, chirp = next_smooth(kept + given - 1), roots(np.arange(n) ** 2, 2 * n, sign, self._dtype)
+        taps = np.concatenate(
+            [chirp[:kept], np.zeros(padded - kept - given + 1), chirp[given - 1 : 0 : -1]]
+        ).conj()
         response = self._constant(np.fft.fft(taps) * (taps.real.dtype.type(scale) / padded), z, self._dtype)
         spectrum = self.complex(_product(z, self._constant(chirp[:given], z, self._dtype)), padded, -1, 1)
-        convolved = self._sliced(self.complex(_product(spectrum, response), padded, 1, 1), 0, n)
-        return _product(convolved, self._constant(chirp, z, self._dtype))
+        convolved = self.complex(_product(spectrum, response), padded, 1, 1, kept)
+        return _product(convolved, self._constant(chirp[:kept], z, self._dtype))
 
     def _untangled(self, z: Node, mirrored: Node, n: int, sign: int) -> Node:
         """Between the half spectrum of `n` real values and the spectrum of their pairs, either way."""

@@ -62,8 +62,10 @@ def _needs(node: Node, limits: Limits) -> Iterator[Limits]:
         is_aligned = node.attrs["region"].steps == node.attrs["region"].whole(operands[1].shape).steps
         yield limits if is_aligned and operands[1].ndim == node.ndim else _whole(operands[1])
     elif op == "stockham":
-        columns = tuple(None if k == node.attrs["axis"] else x for k, x in enumerate(limits[:-1]))
-        yield from (columns, columns, _whole(operands[2]))
+        columns = tuple(
+            None if k == node.attrs["axis"] else x for k, x in enumerate(limits[: operands[0].ndim])
+        )
+        yield from (columns, columns, _whole(operands[2]), *[columns] * len(operands[3:]))
     elif op == "gather":
         yield from (_whole(operands[0]), *(_trailing(x, limits) for x in operands[1:]))
     else:

@@ -11,8 +11,8 @@ _TILES_OF_A_LINE = 4
 def cpu_fft_kernel(fused: Fused) -> Kernel:
     columns = Columns(fused)
     most = min(fused.dialect.target.lanes(columns.dtype), columns.count)
-    if columns.inner == 1 and columns.kept >= _FEWEST_TRANSPOSED:
-        most = min(most, columns.kept)
+    if columns.inner == 1 and columns.length >= _FEWEST_TRANSPOSED:
+        most = min(most, columns.length)
     width = 1 << most.bit_length() - 1
     # A tile stays within a line of columns that are evenly spaced, unless that wastes too many lanes.
     last = next((n for n in reversed(columns.batch) if n > 1), 1)

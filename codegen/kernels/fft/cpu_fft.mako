@@ -2,7 +2,7 @@
 ## Where `width` does not divide a line or a column, the last vector overlaps the one before, with equal values.
 <%! from fusecl.codegen.kernels.fft.butterflies import Pair %>
 <%
-    dtype, result, per_line = operands.dtype, operands.result(), -(-line // width)
+    dtype, per_line = operands.dtype, -(-line // width)
     Vector, lane = operands.dialect.type(dtype, width), operands.lane(width)
     held = lambda array, position: Pair(f"held{array % 2}[{position * 2}]", f"held{array % 2}[{position * 2 + 1}]")
 %>
@@ -29,14 +29,6 @@
         if extent % width == 0:
             return number * width
         return code.index(name, f"min(({Int})({number * width}), ({Int}){extent - width})", extent - width + 1)
-
-    def interleave(offset, z):
-        lanes = [f"{part}.s{k:x}" if width > 1 else part for k in range(width) for part in z]
-        places = [offset.substitute({x: lane * 0 + k for x in lane.variables}) for k in range(width)]
-        run = width if width > 1 and places == [places[0] + k for k in range(width)] else 2
-        for k in range(0, 2 * width, run):
-            value = operands.encoded(f"({operands.dialect.type(dtype, run)})({', '.join(lanes[k : k + run])})", run)
-            code.insert(operands.write(operands.dialect.stored(dtype), run, f"{result} + ({places[k // 2] * 2})", value) + ";\n")
 
     rounds, last = width.bit_length() - 1, len(operands.stages)
 %>
@@ -86,12 +78,12 @@ const ${Int} first_tile = get_global_id(0) * ${share};
         % endfor
         % endfor
         % with code.loop("column", width, unroll=1) as column:
-            <% interleave(operands.offset(first + column, position + lane), Pair("re[column]", "im[column]")) %>
+            <% operands.store(first + column, position + lane, Pair("re[column]", "im[column]")) %>
         % endwith
     % endwith
     % else:
     % with code.loop("position", operands.kept, unroll=1) as position:
-        <% interleave(operands.offset(first + lane, position), held(last, position)) %>
+        <% operands.store(first + lane, position, held(last, position)) %>
     % endwith
     % endif
 % endwith

@@ -2,7 +2,7 @@
 ## elements through local memory: both parts at once if it has two planes, or else one after the other.
 <%! from fusecl.codegen.kernels.fft.butterflies import Pair %>
 <%
-    dtype, result, stages = operands.dtype, operands.result(), operands.stages
+    dtype, stages = operands.dtype, operands.stages
     Real, groups = operands.dialect.type(dtype), -(-operands.count // tile.columns)
     trips = lambda n: range(-(-tile.columns * stages[n].butterflies // team))
     held = lambda n, trip, leg: Pair(f"re{n}_{trip}_{leg}", f"im{n}_{trip}_{leg}")
@@ -32,13 +32,38 @@
 __local ${Real} planes[${planes}][${tile.columns * tile.pitch}];
 % endif
 if (${group * tile.columns} >= ${operands.needed}) return;
+<%
+    def read(column, position):
+        if position.low >= operands.given:
+            return "0", "0"
+        is_zero = f"{position} >= {operands.given} ? 0 : " * (position.high >= operands.given)
+        return [is_zero + part for part in operands.element(column, position)]
+
+    radix, total = stages[0].radix, tile.columns * stages[0].butterflies
+%>
+% if not operands.has_short_producer:
+${Real} produced[${len(trips(0))}][${radix}][2];
+% with code.loop("trip", len(trips(0)), unroll=1) as trip:
+    <%
+        number = code.index("number", f"min({member + trip * team}, ({Int}){total - 1})", total)
+        column, butterfly = tile.butterfly(stages[0], number, orders[0])
+        column = whole_column("read", column)
+        first, second = (stages[0].source(butterfly, leg) for leg in (0, 1))
+    %>
+    % with code.loop("leg", radix, unroll=1):
+        <% position = code.index("position", f"{first} + leg * ({second - first})", operands.length) %>
+        % for part, value in enumerate(read(column, position)):
+        produced[trip][leg][${part}] = ${value};
+        % endfor
+    % endwith
+% endwith
+% endif
 % for trip in trips(0):
     <% column, butterfly, _ = place_of(0, trip); column = whole_column(f"read{trip}", column) %>
-    % for leg in range(stages[0].radix):
-    <% position = stages[0].source(butterfly, leg) %>
-    <% z = operands.element(column, position) if position.low < operands.given else ("0", "0") %>
+    % for leg in range(radix):
+    <% z = read(column, stages[0].source(butterfly, leg)) if operands.has_short_producer else [f"produced[{trip}][{leg}][{part}]" for part in (0, 1)] %>
     % for name, value in zip(held(0, trip, leg), z):
-    const ${Real} ${name} = ${f"{position} >= {operands.given} ? 0 : " * (position.low < operands.given <= position.high)}${value};
+    const ${Real} ${name} = ${value};
     % endfor
     % endfor
 % endfor
@@ -54,7 +79,14 @@ if (${group * tile.columns} >= ${operands.needed}) return;
         <% column, butterfly, is_own = place_of(n, trip); written = whole_column(f"written{trip}", column) %>
         if (${is_own} && ${group * tile.columns + column} < ${operands.count}) {
             % for leg, z in enumerate(results[trip]):
-            ((__global ${operands.stored_type(dtype, 2)}*)${result})[${operands.offset(written, stage.destination(butterfly, leg))}] = ${operands.encoded(f"({Real}2)({z.re}, {z.im})", 2)};
+            <% position = stage.destination(butterfly, leg) %>
+            % if position.high < operands.kept:
+            <% operands.store(written, position, z) %>
+            % elif position.low < operands.kept:
+            if (${position} < ${operands.kept}) {
+                <% operands.store(written, position, z) %>
+            }
+            % endif
             % endfor
         }
     % endfor
