@@ -47,7 +47,7 @@ OPTIONAL = (
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
     *("unroll_steps", "find_sorts", "select_ends"),
 )
-_RECURSIVE = ("prune_carries", "parallelise_loops", "place_loops", "split_reductions")
+_RECURSIVE = ("prune_carries", "expand_ffts", "parallelise_loops", "place_loops", "split_reductions")
 """These enter subgraphs themselves. The others are run on each, the innermost first."""
 
 

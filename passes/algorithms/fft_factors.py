@@ -6,6 +6,8 @@ import math
 _PRIME_RADICES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 _LARGEST_CPU_RADIX = 10
 _LARGEST_GPU_RADIX = 16
+_FEWEST_NEIGHBOURS = 4
+"""So many of a GPU's work-items share a contiguous transform, so that they write whole sectors."""
 
 
 def is_smooth(n: int) -> bool:
@@ -35,8 +37,10 @@ def _factors(n: int, largest: int) -> tuple[int, ...]:
     return min(choices, key=lambda factors: (len(factors), sum(factors), factors))
 
 
-def radices_of(n: int, is_cpu: bool) -> tuple[int, ...]:
-    return _factors(n, _LARGEST_CPU_RADIX if is_cpu else _LARGEST_GPU_RADIX)
+def radices_of(n: int, is_cpu: bool, is_contiguous: bool) -> tuple[int, ...]:
+    if is_cpu:
+        return _factors(n, _LARGEST_CPU_RADIX)
+    return _factors(n, min(_LARGEST_GPU_RADIX, max(2, n // _FEWEST_NEIGHBOURS) if is_contiguous else n))
 
 
 def pass_lengths(n: int, longest_alone: int, longest: int) -> tuple[int, ...]:

@@ -1,5 +1,5 @@
 ## A work-item takes a tile of `width` columns at a time, and runs the stages between two arrays of its own.
-## Where `width` does not divide a line or a column, the last vector overlaps the one before, with equal values.
+## Where `width` does not divide a line or a column, the last vector overlaps the one before. One work-item has both.
 <%! from fusecl.codegen.kernels.fft.butterflies import Pair %>
 <%
     dtype, per_line = operands.dtype, -(-line // width)
@@ -33,8 +33,12 @@
     rounds, last = width.bit_length() - 1, len(operands.stages)
 %>
 ${Vector} held0[${2 * operands.length}], held1[${2 * operands.length}];
-const ${Int} first_tile = get_global_id(0) * ${share};
-% with code.loop("tile", tiles, start="first_tile", end=f"min(first_tile + {share}, ({Int}){tiles})", unroll=1) as tile:
+${Int} first_tile = get_global_id(0) * ${share}, end_tile = min(first_tile + ${share}, (${Int})${tiles});
+% if line % width:
+first_tile += first_tile % ${per_line} == ${per_line - 1};
+end_tile += end_tile % ${per_line} == ${per_line - 1};
+% endif
+% with code.loop("tile", tiles, start="first_tile", end="end_tile", unroll=1) as tile:
     <% first = code.index("line", tile // per_line, tiles // per_line) * line + start_of("start", code.index("part", tile % per_line, per_line), line) %>
     if (${first} >= ${operands.needed}) return;
     % if reads_along:
