@@ -22,6 +22,7 @@ _SECTOR_BYTES = 32
 """A GPU's memory is read and written in pieces of this size."""
 _LARGEST_TWIDDLE_TABLE = 2**15
 _LONGEST_INLINE_PASS = 32
+_LONGEST_INLINE_PRIME = 61
 
 
 def _parts(z: Node) -> tuple[Node, Node]:
@@ -41,7 +42,7 @@ class Transform:
     def complex(self, z: Node, n: int, sign: int, scale: float, kept: int | None = None) -> Node:
         """Its first `kept` results, by default all."""
         axis, kept = self._axis, kept or n
-        if not is_smooth(n):
+        if self._needs_bluestein(n):
             return self._bluestein(z, n, sign, scale, kept)
         *earlier, last = self._lengths(z, n)
         if not earlier:
@@ -101,6 +102,9 @@ class Transform:
         pairs = self._kernel(*_parts(z), axis, n, sign, scale, kept=kept)
         return build.make("pairs", build.reshape(pairs, (*shape, 2)))
 
+    def _needs_bluestein(self, n: int) -> bool:
+        return not is_smooth(n)
+
     def _takes_pairs(self, n: int) -> bool:
         """Whether `n` real values are transformed as half as many complex ones."""
         return n % 2 == 0
@@ -136,7 +140,7 @@ class Transform:
         return pass_lengths(n, alone, tile // neighbours)
 
     def _is_one_kernel(self, x: Node, n: int) -> bool:
-        return is_smooth(n) and len(self._lengths(x, n)) == 1
+        return not self._needs_bluestein(n) and len(self._lengths(x, n)) == 1
 
     def _twiddled(self, z: Node, sign: int) -> Node:
         """From the axis on, `z` is `[length, rest, span]`. A large table is the product of two small ones."""
@@ -198,16 +202,16 @@ class InlineTransform(Transform):
 
     def _pass(self, z: Node, axis: int, n: int, sign: int, scale: float, kept: int, shape: Shape) -> Node:
         weights = roots(np.outer(range(z.shape[axis]), range(kept)), n, sign, self._dtype) * scale
-        rows = build.transpose(z, [*range(axis), *range(axis + 1, z.ndim), axis])
-        rows = build.reshape(rows, (z.size // z.shape[axis], z.shape[axis]))
-        sums = build.make("matmul", rows, build.constant(weights, self._dtype))
-        sums = build.reshape(sums, (*z.shape[:axis], *z.shape[axis + 1 :], kept))
-        return build.reshape(
-            build.transpose(sums, [*range(axis), z.ndim - 1, *range(axis, z.ndim - 1)]), shape
-        )
+        ones = (1,) * (z.ndim - axis - 1)
+        spread = build.reshape(z, (*z.shape[: axis + 1], 1, *z.shape[axis + 1 :]))
+        terms = _product(spread, build.constant(weights.reshape(weights.shape + ones), self._dtype))
+        return build.reshape(build.reduce(terms, "add", [axis]), shape)
 
     def _lengths(self, x: Node, n: int) -> tuple[int, ...]:
-        return pass_lengths(n, _LONGEST_INLINE_PASS, _LONGEST_INLINE_PASS)
+        return pass_lengths(n, _LONGEST_INLINE_PASS, _LONGEST_INLINE_PASS) if is_smooth(n) else (n,)
+
+    def _needs_bluestein(self, n: int) -> bool:
+        return n > _LONGEST_INLINE_PRIME and not is_smooth(n)
 
     def _takes_pairs(self, n: int) -> bool:
         return False

@@ -55,3 +55,9 @@ def test_options_that_would_do_nothing_are_refused(arguments, message):
 def test_every_sort_matches_numpy():
     run = benchmarks("order", "--odd")
     assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
+
+
+@pytest.mark.heavy
+def test_every_fourier_transform_matches_numpy():
+    run = benchmarks("fft", "--odd")
+    assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr

@@ -10,8 +10,6 @@ from targets import device_like
 from thresholds import set_threshold, threshold
 
 import fusecl
-from fusecl.ir.graph import all_nodes
-from fusecl.ir.loop_schedule import runs_in_kernel
 
 heavy = pytest.mark.heavy
 NAMES = ("fft", "ifft", "rfft", "irfft")
@@ -75,7 +73,9 @@ def test_several_axes(shape, name, device):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize(("given", "n"), [(1, 1), (2, 2), (9, 15), (300, 300), (101, 600), (37, 74), (50, 41)])
+@pytest.mark.parametrize(
+    ("given", "n"), [(1, 1), (2, 2), (9, 15), (300, 300), (101, 600), (37, 74), (50, 41)]
+)
 def test_every_stage_keeps_the_values(name, given, n, monkeypatch):
     set_threshold(monkeypatch, "_LONGEST_ON_CPU", 12)
     set_threshold(monkeypatch, "_LARGEST_TWIDDLE_TABLE", 100)
@@ -169,7 +169,8 @@ def test_batches():
         return y
 
     x = signal((3, 300, 2), "f8")
-    assert "for" not in [node.op for node in check_stages(rows, x).nodes]
+    assert "= for" not in fusecl.compile(rows).lower(x).ir()
+    check(rows, x)
     check_stages(fusecl.vmap(lambda x: np.fft.fft(x, axis=0)), x)
 
 
@@ -182,7 +183,15 @@ def stepped(x):
 @pytest.mark.parametrize("excess", [0, 8])
 def test_short_transforms_leave_a_loop_on_the_device(excess):
     x = signal((threshold("_LARGEST_INLINE_FFT") + excess,), "f4")
-    assert any(map(runs_in_kernel, all_nodes(lower(stepped, x)))) == (not excess)
+    assert ("schedule=work" in fusecl.compile(stepped).lower(x).ir()) == (not excess)
+
+
+@pytest.mark.parametrize("n", [32, 33, 61, 67])
+def test_every_stage_keeps_the_values_in_a_loop(n):
+    def twice(x):
+        return fusecl.fori_loop(0, 2, lambda _, y: np.fft.irfft(np.fft.rfft(y)[::-1], n), x)
+
+    check_stages(twice, signal((n,), "f8"))
 
 
 @pytest.mark.parametrize("n", [6, *(pytest.param(n, marks=heavy) for n in (74, 96, 1000))])
