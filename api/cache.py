@@ -6,16 +6,15 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from fusecl.arguments import Binder, Call, Place, Rebind
+from fusecl.arguments import Binder, Call, Place, Rebind, Spec
 from fusecl.entry import Entry
 from fusecl.families import Family, SharedTrace, Symbols
 from fusecl.inspection.lowered import Lowered, built
-from fusecl.ir.errors import DeviceError
+from fusecl.ir.errors import OutOfMemoryError
 from fusecl.ir.formula import Values
 from fusecl.ir.guards import Guard
 from fusecl.options import Options
-from fusecl.runtime.array import Array
-from fusecl.runtime.device import Device, choose_device, refuse_if_forked
+from fusecl.runtime.device import Device, refuse_if_forked
 from fusecl.runtime.executable import Executable
 from fusecl.tracer.boundary import Traced, trace_function
 from fusecl.tracer.state.reads import Changed
@@ -36,7 +35,16 @@ class RetracingWarning(UserWarning):
 
 
 class Cache:
-    def __init__(self, name: str, function: Callable[..., Any], options: Options, binder: Binder) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        options: Options,
+        binder: Binder,
+        device: Callable[[Sequence[Any]], Device],
+    ) -> None:
+        """`device` gives the one for a call's values."""
+        self._device = device
         self._name, self._function, self._options, self._binder = name, function, options, binder
         self._entries: dict[Key, list[Entry]] = {}
         """For each signature, the entries for the states that it has met, the latest first."""
@@ -93,11 +101,22 @@ class Cache:
             self._new_entry(entry.trace, call, rooms)
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
-        def lower(trace: SharedTrace, call: Call, _: object) -> Lowered:
-            device = self._device([*call.values, *trace.traced.state.values(call.objects)])
-            _, symbols = trace.bounds(trace.traced.sizing.guards.examples, device)
-            return Lowered(trace.traced.graph, self._options, device, symbols=symbols)
+        """A call that a trace with run-time sizes serves is shown as it would run."""
 
+        def lower(trace: SharedTrace, call: Call, _: object = None) -> Lowered:
+            values = [*call.values, *trace.traced.state.values(call.objects)]
+            examples = trace.traced.sizing.guards.examples
+            sizes = examples if Spec in map(type, values) else trace.sizes(values, call.objects)
+            device = self._device(values)
+            return Lowered(
+                trace.traced.graph, self._options, device, symbols=trace.symbols(sizes, device), sizes=sizes
+            )
+
+        call = Call(self._binder, args, kwargs)
+        with self._lock:
+            is_open = call.key not in self._entries or self._entries[call.key][0].trace.traced.sizing.origins
+            if is_open and isinstance(shared := self._shared(call), SharedTrace):
+                return lower(shared, call)
         return self._attempted(args, kwargs, lower, Family(self._options.dynamic))[0]
 
     def _family(self, key: Key) -> Family:
@@ -108,7 +127,8 @@ class Cache:
 
     def _shared(self, call: Call) -> SharedTrace | Guard | Changed | None:
         """A trace with run-time sizes that serves the call. Or else why the latest does not."""
-        (key, lengths), cause = call.lengths(), None
+        key, lengths = call.lengths()
+        cause: Guard | Changed | None = None
         for trace in self._family(key).traces_for(lengths):
             try:
                 values = [*call.values, *trace.traced.state.values(call.objects)]
@@ -122,8 +142,8 @@ class Cache:
 
     def _new_entry(self, trace: SharedTrace, call: Call, rooms: Values | None = None) -> Found:
         values = [*call.values, *trace.traced.state.values(call.objects)]
-        sizes, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
-        executable, sizes = trace.plan(sizes, device, functools.partial(self._built, trace.traced, device))
+        wanted, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
+        executable, sizes = trace.plan(wanted, device, functools.partial(self._built, trace.traced, device))
         entry = Entry(self._name, executable, trace, sizes)
         self._entries[call.key] = [entry, *self._entries.get(call.key, ())][:_MOST_STATES]
         _keep_latest(self._entries)
@@ -149,8 +169,8 @@ class Cache:
         use: Callable[[SharedTrace, Call, Family], Any],
         own_family: Family | None = None,
     ) -> tuple[Any, Call]:
-        """Traces, and applies `use`. What fails with run-time sizes is tried with fewer, and last with none."""
-        lessons, failures = self._binder.lessons, 0
+        """Traces, and applies `use`. What fails with run-time sizes is tried with fewer, and with none."""
+        lessons, failures, shortage = self._binder.lessons, 0, None
         while True:
             call, known = Call(self._binder, args, kwargs), len(lessons.live)
             key, lengths = call.lengths()
@@ -170,8 +190,11 @@ class Cache:
             except Rebind:
                 continue
             except Exception as error:
+                shortage = shortage or (error if isinstance(error, OutOfMemoryError) else None)
                 if not (varying or (lessons.takes_sizes and lessons.has_varying_axes)):
-                    raise
+                    raise (
+                        shortage if shortage and isinstance(error, MemoryError) else error
+                    ) from error.__cause__
                 if own_family and any(type(n) is str for x in call.values for n in getattr(x, "shape", ())):
                     raise
                 family.obstacle = family.obstacle or str(error)
@@ -185,15 +208,6 @@ class Cache:
         return trace_function(
             self._name, call.applier(self._function, varying), call.parameters(varying), *options
         )
-
-    def _device(self, values: Sequence[Any]) -> Device:
-        chosen, arrays = self._options.device, [x for x in values if type(x) is Array]
-        device = arrays[0].device if arrays and chosen is None else choose_device(chosen)
-        if stray := next((array.device for array in arrays if array.device is not device), None):
-            raise DeviceError(
-                f"{self._name} runs on {device}, but got an Array on {stray}. Move it with to_device"
-            )
-        return device
 
     def _warn_of_retracing(self, call: Call, cause: Guard | Changed | None, earlier: Key | None) -> None:
         if self._compilations < _TRACES_BEFORE_WARNING or self._has_warned or not earlier:
@@ -216,7 +230,8 @@ class Cache:
         elif family.failures:
             cure = f"{cure}. It cannot be a run-time size: {family.obstacle}"
         self._has_warned = True
-        message = f"{self._name} has been compiled {self._compilations} times, because {name} keeps changing. {cure}"
+        count = self._compilations
+        message = f"{self._name} has been compiled {count} times, because {name} keeps changing. {cure}"
         warnings.warn_explicit(message, RetracingWarning, *(user_source() or ("<unknown>", 0)))
 
 

@@ -7,7 +7,7 @@ import functools
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 from fusecl import reference
@@ -16,10 +16,11 @@ from fusecl.cache import Cache, RetracingWarning
 from fusecl.entry import Entry, StaleCaptureWarning
 from fusecl.inspection.lowered import Lowered
 from fusecl.inspection.profiling import RUNS, Profile, copied_arguments, profile_of
-from fusecl.ir.errors import ArgumentError, DTypeError
+from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
 from fusecl.ir.plan import Launch
 from fusecl.options import Options, names, positions
-from fusecl.runtime.device import Device
+from fusecl.runtime.array import Array
+from fusecl.runtime.device import Device, choose_device
 from fusecl.runtime.sizing import Outgrown
 from fusecl.tracer.boundary import call_inline
 from fusecl.tracer.frontend.calls import entry_point, numba_source
@@ -44,7 +45,9 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._options, self._binder = options, Binder(function, options)
-        self._cache = Cache(self._name, function, options, self._binder)
+        self._cache = Cache(
+            self._name, function, options, self._binder, functools.partial(_device, self._name, options)
+        )
         self._receivers: dict[int, object] = {}
         self._live_classes: set[type] = set()
         """Those whose objects have turned out to be live as `self`, and so need no token."""
@@ -81,7 +84,10 @@ class Compiled:
         runs: list[dict[Launch, list[float]]] = []
         while len(runs) < RUNS:
             entry, values, call = self._prepared(args, kwargs)
-            copies, seconds = copied_arguments(values[: entry.inputs], entry.executable.written), {}
+            copies, seconds = (
+                copied_arguments(values[: entry.inputs], entry.executable.written),
+                dict[Launch, list[float]](),
+            )
             entry.refuse_unsafe_writes(copies)
             try:
                 entry.executable(copies, entry.on_device, entry.sized, seconds)
@@ -139,6 +145,14 @@ class Compiled:
             if not entry.learns_of_overlap(values, call, self._binder.lessons):
                 return entry, values, call
             self._cache.drop_traces()
+
+
+def _device(name: str, options: Options, values: Sequence[Any]) -> Device:
+    arrays = [x for x in values if type(x) is Array]
+    device = arrays[0].device if arrays and options.device is None else choose_device(options.device)
+    if stray := next((array.device for array in arrays if array.device is not device), None):
+        raise DeviceError(f"{name} runs on {device}, but got an Array on {stray}. Move it with to_device")
+    return device
 
 
 def _forget(owner: weakref.ref[Compiled], identity: int) -> None:
@@ -241,7 +255,7 @@ def compile(
     disable: optional passes to skip.
     tune: time candidate schedules, and keep the fastest on disk.
     captures: "follow" lets each call see the present values of all that the function reads.
-    dynamic: whether lengths and ints are run-time sizes: from the first call, never, or "auto", once they change.
+    dynamic: lengths and ints are run-time sizes once they change ("auto"), from the first call, or never.
     """
     options = Options(
         positions("static_argnums", static_argnums),

@@ -13,6 +13,7 @@ _PRECEDENCE = (
     "Attention",
     "Conv",
     "MatMul",
+    "FFT",
     "Pool",
     "Reduce",
     "Scan",

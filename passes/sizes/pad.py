@@ -29,7 +29,6 @@ def pad(graph: Graph, symbols: Mapping[int, Formula]) -> tuple[Graph, Edges]:
     for position, node in enumerate(graph.inputs):
         if any(scope.limits(node.shape)):
             edges.inputs[position] = unpadded(node.shape)
-            padder.new[node] = build.make("copy", padder.new[node]).with_limits(scope.limits(node.shape))
     padder.run()
     for name, node in graph.outputs.items():
         x, shape = padder.new[node], node.shape
@@ -38,14 +37,11 @@ def pad(graph: Graph, symbols: Mapping[int, Formula]) -> tuple[Graph, Edges]:
             for count in (symbol for n in lengths for symbol in n.symbols if symbol.most):
                 edges.counts[count.number] = key = f"<{count.name}>"
                 outputs[key] = padder.count(count)
-            if name not in graph.writes and all(map(is_fixed, shape[1:])):
-                pass  # Its padding is at the end of its buffer.
-            elif any(n.is_counted for n in lengths):
+            if any(n.is_counted for n in lengths):
                 x = rules.reshaped(scope, x, shape, (math.prod(shape),))
             else:
                 edges.outputs[name] = unpadded(shape)
                 x = resized(x, padder.inputs[graph.writes[name]].shape) if name in graph.writes else x
-                x = build.make("copy", x).with_limits(scope.limits(shape))
         outputs[name] = x
     return padder.finished(outputs), edges
 
@@ -73,7 +69,9 @@ class _Padder:
                 self._add(node)
             return self.new[definition]
         if not self._parent:
-            raise UnsupportedError("a length that the data decide is used outside the function that found it")
+            raise UnsupportedError(
+                "a length that the data decide cannot be used inside a loop that is differentiated or batched"
+            )
         if symbol.number not in self.captured:
             self.captured[symbol.number] = build.parameter(symbol.name, np.int64, ())
             self._placed.add(self.captured[symbol.number])
