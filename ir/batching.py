@@ -108,6 +108,7 @@ def _compact(node: Node, size: int, x: Lanes, flags: Lanes) -> Node:
 
 
 def _fourier(node: Node, size: int, *operands: Lanes) -> Node:
+    """For `stockham` too, whose table all members share."""
     inputs = (
         x.node if k in PRIMITIVES[node.op].random_access else x.spread(size) for k, x in enumerate(operands)
     )
@@ -127,7 +128,6 @@ RULES: dict[str, Callable[..., Node]] = {
     "compact": _compact,
     "count": _count,
     "fft": _fourier,
-    "stockham": _fourier,
     "reorder": _reorder,
     "view": lambda node, size, x: build.view(x.node, _region(node, size)),
     "reshape": lambda node, size, x: build.reshape(x.node, (size, *node.shape)),

@@ -11,7 +11,7 @@ from fusecl.passes.algorithms.fft_transforms import InlineTransform, Transform
 from fusecl.passes.algorithms.fuse_fft_epilogues import fuse_fft_epilogues
 
 _LARGEST_INLINE_FFT = 512
-"""In a loop, so few elements take less time than a launch. Without a kernel, the loop can stay on the device."""
+"""So few elements take less time than a launch. Without their kernel, a loop can stay on the device."""
 
 
 def expand_ffts(graph: Graph, target: Target, is_in_loop: bool = False) -> Graph:
@@ -32,12 +32,13 @@ def expand_ffts(graph: Graph, target: Target, is_in_loop: bool = False) -> Graph
         if node.op != "fft":
             return node
         transform, attrs = transform_of(node), node.attrs
+        arguments = node.inputs[0], attrs["length"], attrs["sign"], attrs["scale"]
         with build.at(node.source):
-            return {
-                Domain.COMPLEX: transform.complex,
-                Domain.TO_HALF: transform.to_half,
-                Domain.FROM_HALF: transform.from_half,
-            }[attrs["domain"]](node.inputs[0], attrs["length"], attrs["sign"], attrs["scale"])
+            if attrs["domain"] is Domain.COMPLEX:
+                return transform.complex(*arguments)
+            return (transform.to_half if attrs["domain"] is Domain.TO_HALF else transform.from_half)(
+                *arguments
+            )
 
     expanded = fuse_fft_epilogues(graph.rewrite(expand))
     outputs = dict(expanded.outputs)

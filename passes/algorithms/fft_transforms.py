@@ -175,7 +175,7 @@ class Transform:
         return build.make("add", build.make("add", z, mirrored), odd)
 
     def _real_at_ends(self, z: Node, n: int) -> Node:
-        """Without the imaginary parts that the spectrum of `n` real values cannot have, even if they are NaN."""
+        """Without the imaginary parts that `n` real values cannot give, even if they are NaN."""
         (re, im), position = _parts(z), build.iota(z.shape, self._axis)
         for end in (0, n // 2) if 2 * z.shape[self._axis] - 2 == n else (0,):
             is_end = build.make("equal", position, build.size(end))

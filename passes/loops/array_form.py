@@ -7,7 +7,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.batching import RULES, Lanes
 from fusecl.ir.graph import Node, unseen_ancestors
-from fusecl.ir.primitives import Kind, kind_of
+from fusecl.ir.primitives import Kind, kind_of, shown_name
 from fusecl.ir.primitives.control import Loop
 from fusecl.ir.primitives.reduction import identity
 from fusecl.ir.spans import is_masked
@@ -45,7 +45,9 @@ class ArrayForm:
         users, varying = self._body.users(), dependents(self._loop.counters, self._body.nodes)
         for x in (x for x in self._body.nodes if x in varying and x not in self._previous):
             is_fused = len(users[x]) < 2 and (kind_of(x) in (Kind.ELEMENTWISE, Kind.VIEW) or x.op == "gather")
-            if x.op not in RULES or self._count * x.size > (_MOST_COMPUTED if is_fused else _MOST_STORED):
+            if shown_name(x) not in RULES or self._count * x.size > (
+                _MOST_COMPUTED if is_fused else _MOST_STORED
+            ):
                 return False
             if x.op == "gather" and any(_has_length_from_data(index) for index in x.inputs[1:]):
                 return False
@@ -65,7 +67,7 @@ class ArrayForm:
                 if x in self._previous:
                     value[x] = Lanes(self._written(x, given, mask), False)
                 elif any(operand.is_batched for operand in given):
-                    value[x] = Lanes(by_region(RULES[x.op](x, self._count, *given)), True)
+                    value[x] = Lanes(by_region(RULES[shown_name(x)](x, self._count, *given)), True)
                 else:
                     value[x] = Lanes(applied(x, [operand.node for operand in given]), False)
         return {k: value[x].node for k, x in enumerate(self._loop.following)}

@@ -267,6 +267,8 @@ class Loop:
             return False
         if may_overflow and not any(x.op == "gather" for x in body.nodes):
             return count * len(body.nodes) <= _EXACT_INTEGERS
+        if any(x.op == "fft" for x in body.nodes):
+            return False  # Steps cannot fuse across a transform.
         return _works_on_arrays(body) and count * len(body.nodes) * session.unrolled_copies <= _WORTH_FUSING
 
 

@@ -48,7 +48,7 @@ class Arithmetic:
         return z if factor == 1 else Pair(*(self._define(f"{x} * {self._literal(factor)}") for x in z))
 
     def untangled(self, z: Pair, mirrored: Pair, root: Pair) -> list[Pair]:
-        """Between elements `k` and `n / 2 - k` of a real signal's spectrum and those of its pairs' spectrum."""
+        """Between elements `k` and `n / 2 - k` of a real signal's spectrum and of its pairs'."""
         even, odd = self.add(z, mirrored.conjugate()), self.subtract(z, mirrored.conjugate())
         odd = self.multiply(odd, root).turned(self._sign)
         return [self.add(even, odd), self.subtract(even, odd).conjugate()]

@@ -52,7 +52,7 @@ class Columns(Operands):
         return self.emitter.memory.size(limit.minimum(extent) * (self.count // extent))
 
     def reads_along(self) -> bool:
-        """Whether neighbours in the operands' memory are mostly in one column, and not in neighbouring ones."""
+        """Whether neighbours in the operands' memory mostly belong to one column."""
         variables = variables_for(self._parts[0].shape)
         roots = [self._lowering.value(x, index_of(variables)) for x in self._parts]
         loads = [x for x in terms.in_order(roots, lambda term: term.parts()) if isinstance(x, terms.Load)]

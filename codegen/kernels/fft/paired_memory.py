@@ -9,8 +9,8 @@ from fusecl.ir.index import ZERO, Expr
 
 class PairedMemory(Memory):
     def load(self, scope: Scope, buffer: Buffer, offset: Expr, may_stray: bool) -> Expression:
-        lane = lane_in([offset])
-        if self.unpadding(buffer) or buffer.dtype.kind != "f":
+        lane, unpadding = lane_in([offset]), self.unpadding(buffer)
+        if (unpadding and not (lane and unpadding.stays_in_row(offset))) or buffer.dtype.kind != "f":
             return super().load(scope, buffer, offset, may_stray)
         if lane and (stride := offset.stride(lane)) in (2, -2):
             # The two vectors overlap by one element, so that neither reaches past the last that is wanted.

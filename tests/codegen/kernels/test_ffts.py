@@ -1,4 +1,4 @@
-"""Fourier transforms are as accurate as pocketfft, on both sides of each size at which they change their way."""
+"""Fourier transforms are as accurate as pocketfft, on both sides of each threshold."""
 
 import numpy as np
 import pytest
@@ -136,6 +136,10 @@ def test_how_far_an_epilogue_reaches(function, count):
 def test_a_long_producer_on_a_gpu(name, monkeypatch):
     set_threshold(monkeypatch, "columns._LONGEST_REPEATED", 0)
     check(lambda x: getattr(np.fft, name)(x * x, 24), signal((70, 13), "c8"), device="gpu")
+
+
+def test_inspection():
+    assert "FFT" in fusecl.compile(lambda x: abs(np.fft.fft(x))).lower(signal((9, 8), "f4")).explain()
 
 
 def test_a_half_spectrum_has_real_ends():
