@@ -173,7 +173,7 @@ def test_batches():
         return y
 
     x = signal((3, 300, 2), "f8")
-    assert "= for" not in fusecl.compile(rows).lower(x).ir()
+    assert "= for" not in fusecl.compile(rows, dynamic=False).lower(x).ir()
     check(rows, x)
     check_stages(fusecl.vmap(lambda x: np.fft.fft(x, axis=0)), x)
 
