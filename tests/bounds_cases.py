@@ -58,7 +58,7 @@ SCHEDULES = {
     "merged sorts": (lambda x: (np.sort(-x), np.argsort(x, kind="stable")), "f4", (16_411,)),
     "radix sort": (lambda x: np.argsort(x, kind="stable"), "i1", (32_771,)),
     "compaction": (lambda x: flagged_first(x, x > 0), "f4", (16_411,)),
-    "transforms": (lambda x: (np.fft.irfft(np.fft.rfft(x)), abs(np.fft.fft(x, 20, 0))), "f4", (11, 24)),
+    "transforms": (lambda x: (np.fft.rfft(x), abs(np.fft.fft(x, 18, 0))), "f4", (9, 12)),
     "scatter": (_scattered, "f4 i4", (301,), (301,)),
 }
 

@@ -18,8 +18,13 @@
     % endfor
     % for n in range(width.bit_length() - 1):
     % for k in range(width):
-    <% half, pair = ("even", "odd")[2 * k // width], 2 * k % width %>
-    const ${Vector} ${name}${n + 1}_${k} = (${Vector})(${name}${n}_${pair}.${half}, ${name}${n}_${pair + 1}.${half});
+    <% half, pair = 2 * k // width, [f"{name}{n}_{2 * k % width + j}" for j in (0, 1)] %>
+    ## PoCL takes three times as long to build the portable form.
+    % if "clang" in operands.dialect.target.features:
+    const ${Vector} ${name}${n + 1}_${k} = __builtin_shufflevector(${", ".join([*pair, *map(str, range(half, 2 * width, 2))])});
+    % else:
+    const ${Vector} ${name}${n + 1}_${k} = (${Vector})(${", ".join(f"{x}.{('even', 'odd')[half]}" for x in pair)});
+    % endif
     % endfor
     % endfor
 </%def>

@@ -77,7 +77,8 @@ ${Real} produced[${len(trips(0))}][${radix}][2];
     % if stage is stages[-1]:
     % for trip in trips(n):
         <% column, butterfly, is_own = place_of(n, trip); written = whole_column(f"written{trip}", column) %>
-        if (${is_own} && ${group * tile.columns + column} < ${operands.count}) {
+        <% wanted = group * tile.columns + column %>
+        if (${is_own}${f" && {wanted} < {operands.count}" * (wanted.high >= operands.count)}) {
             % for leg, z in enumerate(results[trip]):
             <% position = stage.destination(butterfly, leg) %>
             % if position.high < operands.kept:
