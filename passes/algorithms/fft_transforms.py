@@ -12,8 +12,8 @@ from fusecl.ir.region import Region, Shape
 from fusecl.ir.target import Target
 from fusecl.passes.algorithms.fft_factors import divisors, is_smooth, next_smooth, pass_lengths, radices_of
 
-_LONGEST_ON_CPU = 2048
-"""Two copies of a vector of such transforms fit a core's second cache."""
+_LONGEST_ON_CPU = 4096
+"""Two copies of a vector of such transforms are about as large as a core's second cache."""
 _LONGEST_WITH_IDLE_LANES = 128
 _MEMBER_BYTES = 128
 """Of registers, for the real parts that one work-item of a GPU holds."""

@@ -91,7 +91,7 @@ def test_several_trips_and_64_bit_indices(monkeypatch):
 @pytest.mark.parametrize(
     ("target", "shape", "axis", "count"),
     [
-        *[("avx512", (16, n), 1, count) for n, count in ((2048, 1), (2160, 2), (31, 1), (37, 2))],
+        *[("avx512", (16, n), 1, count) for n, count in ((4096, 1), (4320, 2), (31, 1), (37, 2))],
         *[("avx512", shape, 1, count) for shape, count in (((4, 128), 1), ((4, 135), 2), ((5, 135), 1))],
         *[("gpu", (8, n), 1, count) for n, count in ((6144, 1), (6250, 2))],
         *[("gpu", (n, 8), 0, count) for n, count in ((1536, 1), (1600, 2))],
