@@ -107,6 +107,14 @@ def _compact(node: Node, size: int, x: Lanes, flags: Lanes) -> Node:
     return _gather(node, size, x, Lanes(build.make("compact", build.iota(node.shape, 0), flags.node), False))
 
 
+def _fourier(node: Node, size: int, *operands: Lanes) -> Node:
+    """For `stockham` too, whose table all members share."""
+    inputs = (
+        x.node if k in PRIMITIVES[node.op].random_access else x.spread(size) for k, x in enumerate(operands)
+    )
+    return build.make(node.op, *inputs, **{**node.attrs, "axis": node.attrs["axis"] + 1})
+
+
 def _count(node: Node, size: int, count: Lanes) -> Node:
     raise UnsupportedError(
         f"{node.source}: this length depends on the data, and so may differ within a batch. Keep the full "
@@ -119,6 +127,7 @@ RULES: dict[str, Callable[..., Node]] = {
     "argsort": lambda node, size, x: build.make("argsort", x.node),
     "compact": _compact,
     "count": _count,
+    "fft": _fourier,
     "reorder": _reorder,
     "view": lambda node, size, x: build.view(x.node, _region(node, size)),
     "reshape": lambda node, size, x: build.reshape(x.node, (size, *node.shape)),

@@ -7,6 +7,7 @@ from fusecl.ir.graph import Graph, Node, subgraphs
 from fusecl.ir.plan import Edges
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
+from fusecl.passes.algorithms.expand_ffts import expand_ffts
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
@@ -48,7 +49,10 @@ OPTIONAL = (
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
     *("unroll_steps", "find_sorts", "select_ends"),
 )
-_RECURSIVE = ("prune_carries", "parallelise_loops", "place_loops", "split_reductions", "copy_edges")
+_RECURSIVE = (
+    *("prune_carries", "expand_ffts", "parallelise_loops", "place_loops"),
+    *("split_reductions", "copy_edges"),
+)
 """These enter subgraphs themselves, if need be. The others are run on each, the innermost first."""
 
 
@@ -67,6 +71,7 @@ def run_passes(
         ("drop_empty", drop_empty),
         ("scale_products", partial(scale_products, target=target)),
         ("prune_carries", prune_carries),
+        ("expand_ffts", partial(expand_ffts, target=target)),
         ("split_complex", split_complex),
         ("simplify", simplify),
         ("fold_constants", fold_constants),

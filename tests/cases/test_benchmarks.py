@@ -62,3 +62,9 @@ def test_changing_sizes_match_numpy_with_few_builds():
     run = benchmarks("sizes")
     assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
     assert re.findall(r"^  (\d+) builds", run.stdout, re.MULTILINE) == ["2", "3"]
+
+
+@pytest.mark.heavy
+def test_every_fourier_transform_matches_numpy():
+    run = benchmarks("fft", "--odd")
+    assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
