@@ -186,7 +186,9 @@ class Cache:
                         self.drop_traces()  # They took for constant what is not.
                 # The objects are the same as before, but may now be known by their class.
                 call = Call(self._binder, args, kwargs)
-                result = use(SharedTrace(traced, lengths, varying or set()), call, family)
+                result = use(
+                    SharedTrace(traced, lengths, varying or set(), family.has_met_a_call), call, family
+                )
             except Rebind:
                 continue
             except Exception as error:

@@ -29,7 +29,9 @@ class _Plan(NamedTuple):
 class SharedTrace:
     """A trace, and its plans. Each plan serves the sizes within its bounds."""
 
-    def __init__(self, traced: Traced, lengths: Lengths, varying: set[Place]) -> None:
+    def __init__(self, traced: Traced, lengths: Lengths, varying: set[Place], has_varied: bool) -> None:
+        """`has_varied` says whether the sizes are known to change, and not just declared to."""
+        self._has_varied = has_varied
         self.traced, self._guards = traced, traced.sizing.guards
         self._fixed = {place: n for place, n in lengths.items() if place not in varying}
         self._volumes = Volumes(traced.graph, self._guards)
@@ -59,7 +61,8 @@ class SharedTrace:
         )
 
     def _new_bounds(self, sizes: Values, device: Device) -> Bounds:
-        return self._volumes.bounds(sizes, connect(device).pool.largest if self._guards.symbols else 0)
+        largest = connect(device).pool.largest if self._guards.symbols else 0
+        return self._volumes.bounds(sizes, largest, self._has_varied or bool(self._plans))
 
     def symbols(self, sizes: Values, device: Device) -> Symbols:
         """With the bounds of the plan that serves these sizes, or that would be built for them."""
@@ -89,6 +92,10 @@ class Family:
         self.failures = 0
         """How many of `attempts` have failed where a later one did not."""
         self.obstacle: str | None = None
+
+    @property
+    def has_met_a_call(self) -> bool:
+        return self._first is not None
 
     def traces_for(self, lengths: Lengths) -> Iterator[SharedTrace]:
         return (x for x in self._traces if x.fits(lengths))

@@ -167,7 +167,7 @@ class Formula:
             whole, rest = Formula.of(0), self
         elif rest.constant is not None and divisor.constant is not None:
             return whole + rest // divisor, rest % divisor
-        return whole + _Call("//", rest, divisor).formula, _Call("%", rest, divisor).formula
+        return whole + _floored(rest, divisor), _Call("%", rest, divisor).formula
 
     def ceiling(self, divisor: int) -> Formula:
         """The quotient, rounded up."""
@@ -265,6 +265,16 @@ _ON_FORMULAS: dict[str, Callable[[Formula, Formula], Formula]] = {
 
 def product(formulas: Iterable[Formula]) -> Formula:
     return math.prod(formulas, start=Formula.of(1))
+
+
+def _floored(dividend: Formula, divisor: Formula) -> Formula:
+    """`(a // 2 + 1) // 3` is `(a + 2) // 6`, which keeps the sizes of a network's layers short."""
+    (atoms, factor), *others = dividend.terms
+    rest, inner = Formula(others).constant, atoms[0] if len(atoms) == factor == 1 else None
+    is_quotient = isinstance(inner, _Call) and inner.function == "//" and (inner.second.constant or 0) > 0
+    if isinstance(inner, _Call) and is_quotient and rest is not None and (divisor.constant or 0) > 0:
+        return (inner.first + inner.second * rest) // (inner.second * divisor)
+    return _Call("//", dividend, divisor).formula
 
 
 def _quotient(term: tuple[Monomial, int], divisor: tuple[Monomial, int]) -> Formula | None:

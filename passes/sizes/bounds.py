@@ -17,6 +17,8 @@ _ROOM_IF_UNLIMITED = 4
 _LOOSE = 2**29
 """Up to so many bytes, a bound is a power of two. Beyond, it is one of `_STEPS` between two of those."""
 _STEPS = 8
+_WORTH_FITTING = 2**20
+"""From so many bytes, schedules that suit the very sizes are worth the risk of one more build."""
 _EMPTIEST = 32
 """A plan with large bounds leaves calls that are so many times smaller to another."""
 
@@ -75,19 +77,20 @@ class Volumes:
             ranges[k] = max(symbol.low, 0 if values[k] >= 0 else -bound), min(symbol.high, bound)
         return ranges
 
-    def bounds(self, values: Values, largest_buffer: int) -> Bounds:
-        """For a plan that serves `values`."""
+    def bounds(self, values: Values, largest_buffer: int, may_grow: bool) -> Bounds:
+        """For a plan that serves `values`. Unless they `may_grow`, large arrays get no room to."""
         exact, roomy = self.largest(self._exactly(values)), _ROOMY
         if self._is_unlimited:
             roomy = min(roomy, max(_ROOMY_IF_UNLIMITED, exact * _ROOM_IF_UNLIMITED))
         roomy = min(roomy, largest_buffer // 8)
+        is_loose = may_grow or exact < _WORTH_FITTING
         choices = (
-            (self._rounded(values, _power_of_two), min(_LOOSE, largest_buffer // 2)),
+            (self._rounded(values, _power_of_two), min(_LOOSE, largest_buffer // 2) * is_loose),
             (self._rounded(values, _next_step), largest_buffer // 2),
             (self._rounded(values, lambda n: n), largest_buffer),
         )
         ranges = next((x for x, room in choices if self.largest(x) <= room), dict(self._exactly(values)))
-        growing = list(ranges)
+        growing = list(ranges) * is_loose
         while growing:
             k = growing.pop(0)
             low, high = ranges[k]

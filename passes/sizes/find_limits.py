@@ -93,9 +93,8 @@ def _through_reshape(old: Shape, new: Shape, limits: Limits) -> Iterator[Limit]:
 
 
 def _under_windows(node: Node, limits: Limits) -> Iterator[Limit]:
-    """With one window to spare, since Winograd's method mixes the inputs of two."""
-    window = node.attrs["window"]
-    for limit, size, stride, dilation in zip(
-        limits, window.size, window.stride, window.dilation, strict=True
-    ):
-        yield limit and limit * stride + size * dilation
+    """Winograd's method takes outputs in pairs."""
+    window, spare = node.attrs["window"], node.op == "winograd_conv"
+    for k, limit in enumerate(limits):
+        span = (window.size[k] - 1) * window.dilation[k] + 1
+        yield limit and (limit + spare - 1) * window.stride[k] + span - window.padding[k][0]

@@ -230,15 +230,21 @@ def _matmul(scope: Scope, node: Node, a: Node, b: Node) -> Node:
     return build.make(node.op, a, b, **node.attrs, **({"depth": limit} if limit else {}))
 
 
+def _reaching_past(node: Node) -> list[int]:
+    """The axes along which a window, or its neighbour in the same tile, may cover padding."""
+    window = node.attrs["window"]
+    return [2 + k for k, size in enumerate(window.size) if size > 1 or window.padding[k][1]]
+
+
 def _conv(scope: Scope, node: Node, x: Node, w: Node) -> Node:
     shape = node.inputs[0].shape
     if not all(map(is_fixed, (shape[1], *node.inputs[1].shape, node.attrs["groups"]))):
         raise UnsupportedError(f"{node.source}: a convolution's channels are fixed when compiling")
-    return build.make(node.op, scope.filled(x, shape, range(2, x.ndim), 0), w, **node.attrs)
+    return build.make(node.op, scope.filled(x, shape, _reaching_past(node), 0), w, **node.attrs)
 
 
 def _pool(scope: Scope, node: Node, x: Node) -> Node:
-    x = scope.filled(x, node.inputs[0].shape, range(2, x.ndim), identity(node.attrs["combine"], x.dtype))
+    x = scope.filled(x, node.inputs[0].shape, _reaching_past(node), identity(node.attrs["combine"], x.dtype))
     return build.make(node.op, x, **node.attrs)
 
 

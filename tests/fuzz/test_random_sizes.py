@@ -20,6 +20,8 @@ PART = 100
 PARTS = pytest.mark.parametrize("first", range(0, PROGRAMS, PART))
 DEVICE_STRIDE = 20
 """Building kernels is slow, so the device gets one program of so many."""
+REFUSALS = ("may or may not have changed", "Sizes, steps and the length of a list are fixed")
+"""A write to a reshape that may be a view, and a size that is computed from a traced integer."""
 
 pytestmark = pytest.mark.filterwarnings("ignore::fusecl.RetracingWarning")
 
@@ -37,11 +39,9 @@ def check_calls(source, calls, dynamic):
                 assert_same(actual, expected)
             else:
                 assert type(actual) is not tuple, f"NumPy raises {expected.__name__}"
-        except fusecl.UnsupportedError as error:
-            # A write to a reshape that may or may not be a view.
-            if "may or may not" not in str(error):
-                raise
         except Exception as error:
+            if isinstance(error, fusecl.Error) and any(x in str(error) for x in REFUSALS):
+                continue
             error.add_note(f"at {shapes}")
             raise
 

@@ -14,7 +14,7 @@ from fusecl.ir.graph import Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.ranges import Affine, Range
 from fusecl.ir.region import Shape
-from fusecl.ir.sizes import agree, formula_of, is_one, is_size, spelled
+from fusecl.ir.sizes import agree, formula_of, is_counted, is_one, is_size, spelled
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.compaction import count_of_flags
@@ -98,7 +98,7 @@ class Selected:
 
 
 class NeedsCompaction(Exception):
-    """What is asked of a selection cannot be done while its elements are spread out."""
+    """What is asked of a selection or a slice takes an ordinary array, whose length is a count."""
 
 
 Extent = int | Length | Selected
@@ -153,6 +153,10 @@ def require_equal(a: Extent, b: Extent, message: str, unless_one: tuple[Extent, 
         if agree(a, b) or 1 in unless_one:
             return
         raise ShapeError(f"{message}: {a} and {b}")
+    if is_counted(a) or is_counted(b):
+        raise NeedsCompaction
+    if 1 in unless_one:
+        return
     differ = count_of(a) != count_of(b)
     for extent in filter(may_stretch, unless_one):
         differ = differ & (count_of(extent) != 1)
@@ -171,6 +175,10 @@ def broadcast(a: Extent, b: Extent) -> Extent:
         return b if is_one(a) else a
     if isinstance(a, int) and isinstance(b, int):
         return broadcast_shape([(a,), (b,)])[0]
+    if is_counted(a) or is_counted(b):
+        raise NeedsCompaction
+    if 1 in (a, b):
+        return b if a == 1 else a
     if are_equal(a, b):
         return tighter(a, b)
     require_equal(a, b, "operands could not be broadcast together, as their lengths differ", (a, b))

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import math
+import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -74,7 +74,7 @@ class Padded(ArraySurface):
         with operation():
             return tuple(map(extents.as_length, self._axes))
 
-    size = property(lambda self: math.prod(self.shape))
+    size = property(lambda self: functools.reduce(operator.mul, self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
     T = property(np.transpose)

@@ -4,7 +4,14 @@
 <%namespace name="registers" file="register_tile.mako"/>
 ## The image and the place of the patch `n`. Spare patches repeat the last one.
 <%def name="locate()">
-    <% patch = code.index("patch", f"min(first + n, ({Int}){all_patches - 1})", all_patches) %>
+    <% patch = code.index("patch", f"min(first + n, ({Int})({count} - 1))", all_patches) %>
+    % if needed:
+    <%
+        _, down, across = needed
+        places = {"image": f"patch / {across} / {down}", "patch_y": f"patch / {across} % {down}", "patch_x": f"patch % {across}"}
+        return [code.index(name, value, n) for (name, value), n in zip(places.items(), patches)]
+    %>
+    % endif
     <% return code.indices(patch, image=patches[0], patch_y=patches[1], patch_x=patches[2]) %>
 </%def>
 ## One of a patch's four lines along an axis, clamped, and a mask that is 0 on padding.
@@ -102,6 +109,9 @@
 const ${Int} item = get_global_id(0);
 <% first_column = code.index("part", f"item / {shares}", parts) * (schedule.panels * panel_columns) %>
 const ${Int} first = item % ${shares} * ${item_patches};
+% if needed:
+if (first >= ${count}) return;
+% endif
 ## Spare vectors keep the 16 streams in different cache sets.
 ${Vector} inputs[16][${item_patches * chunk_vectors + 2}], sums[16][${schedule.panels * item_patches * panel_vectors + 2}];
 % with code.loop("chunk", chunks, unroll=1) as chunk:
@@ -113,7 +123,7 @@ ${Vector} inputs[16][${item_patches * chunk_vectors + 2}], sums[16][${schedule.p
     % endwith
 % endwith
 % with code.loop("vector", schedule.panels * panel_vectors, unroll=1) as vector:
-    % with code.loop("n", item_patches, end=f"min(({Int}){item_patches}, {all_patches} - first)", unroll=1):
+    % with code.loop("n", item_patches, end=f"min(({Int}){item_patches}, {count} - first)", unroll=1):
         ${finish(first_column + vector * width + hooks.lane(width))}
     % endwith
 % endwith

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.products import Hooks
+from fusecl.ir.formula import Formula, product
 from fusecl.ir.graph import Node
 from fusecl.ir.target import Target
 
@@ -27,6 +28,11 @@ class WinogradSchedule:
         filters, patches = conv.inputs[2], _patches(conv)
         panels, *_, chunk, panel = filters.blocking.block_dims
         item_patches = self.rows * self.tiles
+        limits = (
+            limit and limit.ceiling(1 + bool(k)).minimum(n)
+            for k, (limit, n) in enumerate(zip(hooks.row_limits, patches, strict=True))
+        )
+        needed = [limit or Formula.of(n) for limit, n in zip(limits, patches, strict=True)]
         parts, shares = panels // self.panels, -(-math.prod(patches) // item_patches)
         return hooks.kernel(
             "winograd",
@@ -36,6 +42,8 @@ class WinogradSchedule:
             filters=filters,
             patches=patches,
             all_patches=math.prod(patches),
+            needed=list(map(hooks.size, needed)) if any(hooks.row_limits) else None,
+            count=hooks.size(product(needed)),
             item_patches=item_patches,
             parts=parts,
             shares=shares,
