@@ -210,6 +210,9 @@ def _fft(scope: Scope, node: Node, x: Node) -> Node:
 
 
 def _gather(scope: Scope, node: Node, x: Node, *indices: Node) -> Node:
+    order = node.inputs[-1]
+    if order.op == indices[-1].op == "argsort" and order.inputs[0] is node.inputs[0]:
+        x = indices[-1].inputs[0]  # Only its padding differs, and so this is still seen to be a sort.
     fitted = [scope.beside(i, old.shape, node.shape) for i, old in zip(indices, node.inputs[1:], strict=True)]
     return _gathered(x, fitted, scope.bounds(node.shape))
 

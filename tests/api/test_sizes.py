@@ -253,3 +253,8 @@ def test_a_sort_stops_at_the_length_of_its_rows(rows, dtype):
     for n in (70_000, 5, 1, 300, 4097, 33_000, 131_072, 100_001):
         x = (np.random.default_rng(n).random((*rows, n)) * 200).astype(dtype)
         assert_same(compiled(x), (np.sort(x), np.argsort(-x, kind="stable")))
+
+
+@pytest.mark.parametrize("shape", [(50,), (3, 50)])
+def test_sorted_values_are_not_gathered_by_their_order(shape):
+    assert "gather" not in compile(lambda x: np.sort(x), dynamic=True).lower(sample(*shape)).ir()

@@ -23,7 +23,7 @@ EXPRESSIONS = (
     *(
         "{a}[: len({a}) // 2 * 2].reshape(2, -1)",
         "np.squeeze({a}[None], 0)",
-        "np.diagonal({a})",
+        "np.diagonal({a}).copy()",
         "np.tril({a})",
     ),
     *(

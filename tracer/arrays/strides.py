@@ -76,18 +76,33 @@ def of_view(base: Storage, path: Path) -> Strides | None:
 def path_to(
     whole: Shape, order: Sequence[int], shape: Shape, strides: Sequence[int], offset: int
 ) -> Path | None:
-    """At most three steps from a dense array to the view with these strides, which starts at `offset`."""
+    """At most five steps from a dense array to the view with these strides, which starts at `offset`."""
     size, stored = math.prod(whole), Region.of_axes(len(whole), [whole[axis] for axis in order], order)
-    # A view of a reshape is no region of the array, but it is one of the array cut up at the view's strides.
-    cuts = sorted({size, 1, *(abs(stride) for stride in strides if stride and size % stride == 0)})[::-1]
-    attempts = (stored.shape, tuple(map(operator.floordiv, cuts, cuts[1:])), (size,))
-    for attempt, cut in enumerate(attempts, 1):
-        if math.prod(cut) == size:
-            start, *nexts = (np.array(np.unravel_index(offset + step, cut), int) for step in (0, *strides))
-            region = Region(shape, tuple(start.tolist()), tuple(tuple((x - start).tolist()) for x in nexts))
-            if region.fits(cut) and (region.is_writable or attempt == len(attempts)):
-                return (stored.then(region),) if cut == stored.shape else (stored, cut, region)
-    return None
+
+    def region_of(cut: Shape, first: int) -> Region | None:
+        start, *nexts = (np.array(np.unravel_index(first + step, cut), int) for step in (0, *strides))
+        region = Region(shape, tuple(start.tolist()), tuple(tuple((x - start).tolist()) for x in nexts))
+        return region if region.fits(cut) else None
+
+    if (region := region_of(stored.shape, offset)) and region.is_writable:
+        return (stored.then(region),)
+    # A view of a reshape is no region of the array, but it is one of a span cut up at the view's strides.
+    for first, length in ((0, size), _span(size, shape, strides, offset)):
+        cuts = sorted({length, 1, *(abs(stride) for stride in strides if stride and length % stride == 0)})
+        cut = tuple(map(operator.floordiv, cuts[:0:-1], cuts[-2::-1]))
+        if math.prod(cut) == length and (region := region_of(cut, offset - first)) and region.is_writable:
+            span = ((size,), Region.box([first], [length])) if length < size else ()
+            return (stored, *span, cut, region)
+    region = region_of((size,), offset)
+    return region and (stored, (size,), region)
+
+
+def _span(size: int, shape: Shape, strides: Sequence[int], offset: int) -> tuple[int, int]:
+    """The start and the length of the fewest whole steps of the largest stride that cover a view."""
+    reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    largest = max((1, *map(abs, strides)))
+    length = min(size, (sum(map(abs, reaches)) // largest + 1) * largest)
+    return min(offset + sum(min(reach, 0) for reach in reaches), size - length), length
 
 
 def shortened(base: Storage, path: Path) -> Path:

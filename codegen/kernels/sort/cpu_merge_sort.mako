@@ -194,10 +194,11 @@ const ${vector_name(word, half)} ${mask}${half} = ${mask}${2 * half}.lo | ${mask
 ## A work-item sorts its blocks one by one, between two halves of a workspace that stays in its cache.
 <%def name="sort_blocks()">
     <% watches_ties = keys.ties and not gives_order and not to %>
-    const long item = get_global_id(0), tasks = (long)rows * ${blocks};
+    const long blocks = ${f"(length + {block - 1}L) / {block}" if blocks > 1 else 1};
+    const long item = get_global_id(0), tasks = rows * blocks;
     for (long task = tasks * item / ${items}; task < tasks * (item + 1) / ${items}; task++) {
-        <% row = code.index("row", f"task / {blocks}", x.size // x.shape[-1]) %>
-        const long first = task % ${blocks} * ${block};
+        <% row = code.index("row", "task / blocks", x.size // x.shape[-1]) %>
+        const long first = task % blocks * ${block};
         const long size = min(${block}L, (length + ${run - 1}L) / ${run} * ${run} - first);
         __global ${Word()}* from = ${operands.pointer(workspace, True)} + item * ${2 * words * room};
         ${Vector()} tied${width} = 0;

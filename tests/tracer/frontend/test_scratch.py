@@ -238,6 +238,25 @@ def test_plain_rows_are_shuffled():
     check_traced(program, X)
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda a: a[:6].reshape(2, 3),
+        lambda a: a[5:].reshape(2, 3)[::-1, 1:],
+        lambda a: a[1:9].reshape(2, 2, 2).T,
+        lambda a: a[2:10].reshape(2, 4)[:, ::-2],
+    ],
+)
+def test_a_reshaped_part_of_one_can_be_written(view):
+    def program(x):
+        buffer = np.arange(11.0)
+        part = view(buffer)
+        part[...] = part * x[0]
+        return buffer
+
+    check(program, X)
+
+
 def test_a_strided_view_of_one_sees_traced_values():
     def program(x):
         buffer = np.zeros(4)
