@@ -94,7 +94,7 @@ def path_to(
             span = ((size,), Region.box([first], [length])) if length < size else ()
             return (stored, *span, cut, region)
     region = region_of((size,), offset)
-    return region and (stored, (size,), region)
+    return (stored, (size,), region) if region else None
 
 
 def _span(size: int, shape: Shape, strides: Sequence[int], offset: int) -> tuple[int, int]:
