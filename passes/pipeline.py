@@ -28,6 +28,7 @@ from fusecl.passes.layouts.preferences import Preferences
 from fusecl.passes.loops.defer_products import defer_products
 from fusecl.passes.loops.find_products import find_products
 from fusecl.passes.loops.hoist_invariants import hoist_invariants
+from fusecl.passes.loops.interleave_rows import interleave_rows
 from fusecl.passes.loops.order_reads import order_reads
 from fusecl.passes.loops.parallelise_loops import parallelise_loops
 from fusecl.passes.loops.place_loops import place_loops
@@ -47,7 +48,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    *("unroll_steps", "find_sorts", "select_ends"),
+    *("interleave_rows", "unroll_steps", "find_sorts", "select_ends"),
 )
 _RECURSIVE = (
     *("prune_carries", "expand_ffts", "parallelise_loops", "place_loops"),
@@ -81,6 +82,7 @@ def run_passes(
         ("find_products", find_products),
         ("defer_products", defer_products),
         ("place_loops", partial(place_loops, target=target)),
+        ("interleave_rows", partial(interleave_rows, target=target)),
         ("unroll_steps", unroll_steps),
         ("fold_scale_shift", fold_scale_shift),
         ("expand_thin_products", expand_thin_products),
