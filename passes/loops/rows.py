@@ -54,7 +54,7 @@ def _walked(region: Region, base: Shape, axis: int) -> int | None:
     return moved[0] if sum(bool(step[moved[0]]) for step in region.steps) == 1 else None
 
 
-def _counting_axis(index: Node, shape: Shape, extent: int) -> int | None:
+def counting_axis(index: Node, shape: Shape, extent: int) -> int | None:
     """The axis of `shape` along which `index` counts from 0 to `extent`, if it does only that."""
     region = Region.broadcast(index.shape, shape)
     while index.op == "view":
@@ -166,7 +166,7 @@ class Rows:
         base, *indices = node.inputs
         shape = indices.pop(0).shape if node.op == "scatter" else node.shape
         counting = [
-            _counting_axis(x, shape, self.extent) if n == self.extent else None
+            counting_axis(x, shape, self.extent) if n == self.extent else None
             for x, n in zip(indices, base.shape, strict=True)
         ]
         if node.op == "scatter":

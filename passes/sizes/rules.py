@@ -16,6 +16,7 @@ from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.primitives.reduction import ARG_COMBINERS, identity
 from fusecl.ir.region import Region, Shape
 from fusecl.ir.sizes import formula_of, has_sizes
+from fusecl.passes.loops.rows import counting_axis
 from fusecl.passes.sizes.scope import Scope, is_fixed, resized
 
 Group = tuple[range, range]
@@ -101,16 +102,25 @@ def _update(scope: Scope, node: Node, base: Node, value: Node) -> Node:
         if base.op != "empty" and (mask := scope.mask(traced.shape, _overhanging(traced, node.shape))):
             value = build.make("select", mask, value, build.view(base, region))
         return build.update(base, value, region)
-    return _scattered(scope, base, value, _indices(scope, traced), traced.shape, combine=None, unique=True)
+    return _scattered(scope, node, base, value, _indices(scope, traced), combine=None, unique=True)
 
 
 def _scattered(
-    scope: Scope, base: Node, value: Node, indices: Sequence[Node], shape: Shape, **attrs: Any
+    scope: Scope, node: Node, base: Node, value: Node, indices: Sequence[Node], **attrs: Any
 ) -> Node:
-    """An index of -1 writes nothing."""
-    indices = list(indices)
+    """An index of -1 writes nothing. An axis that walks an equally long one writes padding to padding."""
+    indices, shape = (
+        list(indices),
+        node.attrs["region"].shape if node.op == "update" else node.inputs[1].shape,
+    )
+    walking = {
+        axis
+        for index, length, bound in zip(indices, node.shape, base.shape, strict=True)
+        if (axis := counting_axis(index, value.shape, bound)) is not None
+        and scope.formula(length) == scope.formula(shape[axis])
+    }
     for axis in range(len(shape)):
-        if mask := scope.mask(shape, [axis]):
+        if axis not in walking and (mask := scope.mask(shape, [axis])):
             from_end = axis - len(shape)
             k = next((k for k, x in enumerate(indices) if x.ndim >= -from_end and x.shape[from_end] > 1), -1)
             indices[k] = build.make("select", mask, indices[k], build.size(-1))
@@ -220,7 +230,7 @@ def _gather(scope: Scope, node: Node, x: Node, *indices: Node) -> Node:
 def _scatter(scope: Scope, node: Node, base: Node, value: Node, *indices: Node) -> Node:
     shape = node.inputs[1].shape
     fitted = [scope.beside(i, old.shape, shape) for i, old in zip(indices, node.inputs[2:], strict=True)]
-    return _scattered(scope, base, value, fitted, shape, **node.attrs)
+    return _scattered(scope, node, base, value, fitted, **node.attrs)
 
 
 def _matmul(scope: Scope, node: Node, a: Node, b: Node) -> Node:

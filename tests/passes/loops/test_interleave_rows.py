@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from harness import check
+from harness import assert_same, check
 from stages import AVX512, GPU, check_stages, lower
 
-from fusecl import scan, vmap
+from fusecl import compile, scan, vmap
 from fusecl.ir.graph import all_nodes
 
 
@@ -73,3 +73,10 @@ def test_on_the_device(program, shape):
 @pytest.mark.parametrize(("program", "shape"), PROGRAMS)
 def test_every_pass_keeps_the_values(program, shape, target):
     check_stages(program, [floats(*shape)], target=target)
+
+
+def test_a_batch_of_a_run_time_size_is_shared_among_workers():
+    compiled = compile(by_columns, dynamic=True)
+    assert "schedule=parallel" in compiled.lower(floats(200, 4000)).ir()
+    for shape in (20, 100), (19, 77):
+        assert_same(compiled(floats(*shape)), by_columns(floats(*shape)))
