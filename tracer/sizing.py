@@ -19,7 +19,8 @@ from fusecl.tracer.trace import Trace, active_trace, current_trace, is_different
 
 SIZES = "<sizes>"
 """The key under which a call's outputs hold the values of its symbols."""
-_FIRST_ROOM = 1024
+_FIRST_ROOM = 256
+"""It holds the counts of bytes. More would be costly where an array has several such axes."""
 
 
 class Origin(NamedTuple):

@@ -1,5 +1,6 @@
 """Reading and writing `array[key]`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fusecl.ir.errors import IndexingError
 from fusecl.ir.graph import Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
-from fusecl.ir.sizes import are_same, is_many
+from fusecl.ir.sizes import are_same, is_counted, is_many, is_zero
 from fusecl.tracer.arrays import selection
 from fusecl.tracer.arrays.array import (
     Form,
@@ -50,7 +51,14 @@ def taken(
     except ValueError:
         listed = " ".join(map(str, shapes))
         raise IndexingError(f"indexing arrays could not be broadcast together with shapes {listed}") from None
-    indices = _index_nodes(key, in_range or 0 in block)
+    counts = list(filter(is_counted, block))
+    if len(counts) == 1 and any(is_zero(key.region.shape[axis]) for axis in key.arrays):
+        has_any = build.make("greater", build.size(math.prod(block)), build.size(0))
+        active_trace(has_any).check(has_any, IndexingError, "an index is out of bounds for an axis of size 0")
+        block = tuple(0 if is_counted(n) else n for n in block)
+        indices = dict.fromkeys(key.arrays, build.full(block, 0, np.int64))
+    else:
+        indices = _index_nodes(key, in_range or 0 in block)
     kept = [n for axis, n in enumerate(key.region.shape) if axis not in indices]
     shape = (*kept[: key.position], *block, *kept[key.position :])
     places = iter([*range(key.position), *range(key.position + len(block), len(shape))])

@@ -32,6 +32,7 @@ def test_every_dtype(cases, expression):
     [
         "np.argwhere(m > 0), np.unique(holes, True, True, True), np.bincount(idx * 999), np.repeat(v, idx)",
         "np.bincount(idx, v), m[:, mask[0]], np.zeros(mask.sum()), np.arange(m[mask].size), m[mask].shape",
+        "e.ravel()[np.flatnonzero(m > 99)], np.add.at(e.ravel(), np.flatnonzero(m > 99), 1)",
     ],
 )
 def test_on_the_device(cases, expression):
@@ -44,6 +45,7 @@ def test_on_the_device(cases, expression):
         *("np.nonzero(s)", "np.bincount(-idx)", "np.repeat(v, -idx)", "np.repeat(u, idx)", "np.repeat(v, v)"),
         *("np.delete(u, idx + 1)", "np.compress(mask[0], u)", "np.trim_zeros(v, 'x')", "m[mask][99]"),
         *("np.sort(m[m > 99]).max()", "np.flatnonzero(m > 99).argmax()", "m[mask].reshape(5)"),
+        "e.ravel()[np.flatnonzero(mask)]",
     ],
 )
 def test_what_numpy_refuses(cases, expression):
