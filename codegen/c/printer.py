@@ -51,6 +51,8 @@ class Printer:
                 return f"{space.value}{type} {name}[{size}] __attribute__((aligned({_ARRAY_ALIGNMENT})));"
             case ir.Call(value):
                 return f"{text(value)};"
+            case ir.Tested(safe):
+                return self._statement(safe)
             case ir.For(type, name, start, end, step, body, is_rolled, is_ordered):
                 first = f"{type} {name} = {text(start)}" if type else ""
                 test = f"{name} {'<>'[step < 0]} {text(end)}"

@@ -15,8 +15,9 @@ from fusecl.codegen.elements import terms
 from fusecl.codegen.elements.memory import Memory
 from fusecl.codegen.elements.scopes import Binding, Lane, Scope, Value, lane_in
 from fusecl.codegen.elements.terms import Term
+from fusecl.codegen.elements.unpadded import linear_variables
 from fusecl.codegen.kernel_ir.expressions import Expression, apply, lanes_of, vector
-from fusecl.codegen.kernel_ir.statements import Define, For, Goto, If, Load, Space, While
+from fusecl.codegen.kernel_ir.statements import Define, For, Goto, If, Load, Space, Tested, While
 from fusecl.ir.access import never_holds, undecided
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr, Var, recombine
@@ -241,11 +242,7 @@ class Emitter:
         if isinstance(term, terms.Size):
             return Value(self.memory.size(term.formula, LONG), LONG, 1, self.root)
         if term.op == "less" and self.memory.index_dtype == INT and _is_mask(term):
-            # Lanes of 32 bits compare twice as fast, and give a mask that needs no narrowing.
-            end = self.define(apply("convert_int_sat({0})", operands[1].code), INT, 1, operands[1].scope)
-            return self.apply(
-                "less", self._position(bound(term.operands[0].exprs[0], place), INT), end, dtype=BOOL
-            )
+            return self._mask(bound(term.operands[0].exprs[0], place), operands[1])
         if isinstance(term, terms.Within):
             return self._within(term, place)
         if isinstance(term, terms.Indexed):
@@ -258,6 +255,21 @@ class Emitter:
         if term.op == "select" and operands[0].known is not None:
             return operands[1 if operands[0].known else 2]
         return self.apply(term.op, *operands, dtype=term.dtype)
+
+    def _mask(self, position: Expr, size: Value) -> Value:
+        # Lanes of 32 bits compare twice as fast, and give a mask that needs no narrowing.
+        end = self.define(apply("convert_int_sat({0})", size.code), INT, 1, size.scope)
+        mask = self.apply("less", self._position(position, INT), end, dtype=BOOL)
+        lane, statements = lane_in([position]), mask.scope.statements
+        is_new = isinstance(safe := statements[-1], Define) and safe.name == mask.code
+        if is_new and lane and (position.stride(lane) or 0) > 0:
+            last = position.substitute({lane: ZERO + lane.high})
+            if (names := linear_variables([last])) is not None:
+                assert isinstance(safe, Define)
+                is_inside = apply("{0} < {1}", self.memory.offset(last), end.code)
+                bare = Define(safe.type, safe.name, f"({safe.type})(-1)")
+                statements[-1] = Tested(safe, bare, is_inside, names | {str(end.code)})
+        return mask
 
     def _position(self, expr: Expr, dtype: DType) -> Value:
         lane, own = lane_in([expr]), self.memory.index_dtype

@@ -99,21 +99,27 @@ class Memory:
         starts, length = self._runs(buffer, offset, lane) if (lane := lane_in([offset])) else ([offset], 1)
         for number, start in enumerate(starts):
             piece = lanes_of(bits, range(number * length, (number + 1) * length)) if starts[1:] else bits
-            if unpadding := self.unpadding(buffer):
-                streams = buffer.slot in self.streamed and _is_whole_lines(buffer, start, length)
-                function = self._dialect.helper(
-                    "store_unpadded", self._dialect.stored(buffer.dtype), length, "streaming" * streams
-                )
-                form = f"{function}({pointer} + {{0}}, {{1}}, {{2}})"
-                yield Call(apply(form, unpadding.offset(start), piece, unpadding.room(start)))
-                continue
-            address = Address(pointer, space, self.offset(start), length)
-            if length > 1 and buffer.slot in self.streamed and _is_whole_lines(buffer, start, length):
-                stream = self._dialect.helper("stream", self._dialect.stored(buffer.dtype), length)
-                address = address._replace(function=stream)
+            streams = length > 1 and buffer.slot in self.streamed and _is_whole_lines(buffer, start, length)
+            address, stored = (
+                Address(pointer, space, self.offset(start), length),
+                self._dialect.stored(buffer.dtype),
+            )
+            if streams:
+                address = address._replace(function=self._dialect.helper("stream", stored, length))
             elif length > 1:
                 address = address._replace(cast=self._cast(buffer, start, length))
-            yield Store(address, piece)
+            if not (unpadding := self.unpadding(buffer)):
+                yield Store(address, piece)
+                continue
+            function = self._dialect.helper("store_unpadded", stored, length, "streaming" * streams)
+            at, room = unpadding.offset(start), unpadding.room(start)
+            safe = Call(apply(f"{function}({pointer} + {{0}}, {{1}}, {{2}})", at, piece, room))
+            bare = Store(address._replace(offset=at), piece)
+            yield (
+                unpadding.tested(safe, bare, apply(f"({{0}}) >= {length}", room), start)
+                if length > 1
+                else safe
+            )
 
     def _helper(self, name: str, buffer: Buffer, length: int) -> str:
         return self._dialect.helper(
@@ -143,11 +149,16 @@ class Memory:
     def _fetch(self, scope: Scope, buffer: Buffer, start: Expr, length: int, may_stray: bool) -> Expression:
         address = Address(self.pointer(buffer), self.space(buffer), self.offset(start), length)
         if unpadding := self.unpadding(buffer):
-            function = self._helper("load_unpadded", buffer, length)
-            address = address._replace(offset=unpadding.offset(start), function=function)
-            scope.statements.append(
-                Load(self._type(buffer, length), name := self.name("v"), address, unpadding.last)
+            function, at = self._helper("load_unpadded", buffer, length), unpadding.offset(start)
+            type_name, name, address = self._type(buffer, length), self.name("v"), address._replace(offset=at)
+            safe = Load(type_name, name, address._replace(function=function), unpadding.last)
+            bare = Load(
+                type_name,
+                name,
+                address._replace(cast=self._cast(buffer, start, length) if length > 1 else None),
             )
+            is_inside = apply(f"{{0}} >= 0 && {{0}} <= {unpadding.last} - {length - 1}", at)
+            scope.statements.append(unpadding.tested(safe, bare, is_inside, start) if length > 1 else safe)
             return name
         last, index_type, limit = buffer.size - length, c_name(self.index_dtype), None
         strays, shift = may_stray and (start.low < 0 or start.high > last), self._misalignment(start, length)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from fusecl.codegen.c.sizes import Digit
 from fusecl.codegen.elements.scopes import lane_in
 from fusecl.codegen.kernel_ir.expressions import Expression, apply
+from fusecl.codegen.kernel_ir.statements import Call, Load, Statement, Store, Tested
 from fusecl.ir.formula import Formula, product
-from fusecl.ir.index import Expr, unflatten
+from fusecl.ir.index import Expr, Var, unflatten
 
 
 class Unpadding:
@@ -32,6 +33,10 @@ class Unpadding:
     def last(self) -> str:
         return self._size(product(x.length for x in self._digits) - 1)
 
+    def tested(self, safe: Load | Call, bare: Load | Store, is_inside: Expression, padded: Expr) -> Statement:
+        names = linear_variables([padded, *self._places(padded)])
+        return safe if names is None else Tested(safe, bare, is_inside, names)
+
     def room(self, padded: Expr) -> Expression:
         """How many elements from there on are no padding."""
         *outer, last = (self._size(x.length) for x in self._digits)
@@ -40,3 +45,10 @@ class Unpadding:
         return apply(
             f"{' && '.join(tests)} ? {form} : 0" if tests else form, *map(self._index, self._places(padded))
         )
+
+
+def linear_variables(exprs: Sequence[Expr]) -> frozenset[str] | None:
+    """The names of what `exprs` add up, unless they also divide."""
+    atoms = [atom for expr in exprs for atom, _ in expr.terms]
+    names = [atom.name for atom in atoms if isinstance(atom, Var) and atom.name.isidentifier()]
+    return frozenset(names) if len(names) == len(atoms) else None

@@ -90,6 +90,17 @@ class Call:
 
 
 @dataclass(slots=True)
+class Tested:
+    """An access or a mask that heeds a run-time size. Where it `is_inside`, `bare` does the same."""
+
+    safe: Load | Call | Define
+    bare: Load | Store | Define
+    is_inside: Expression
+    variables: frozenset[str]
+    """The test compares sums of these."""
+
+
+@dataclass(slots=True)
 class For:
     """Counts up to `end`, or down to it if `step` is a negative number."""
 
@@ -149,7 +160,7 @@ class Barrier:
     """All work-items of the group wait here, and then see each other's stores."""
 
 
-Statement: TypeAlias = (Alloc | Define | Assign | Load | Store | Call | Barrier | str) | (
+Statement: TypeAlias = (Alloc | Define | Assign | Load | Store | Call | Tested | Barrier | str) | (
     For | While | If | Nested | Jump | Label | Goto
 )
 """A string is a piece of a template's own text."""

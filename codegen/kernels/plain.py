@@ -9,6 +9,7 @@ from fusecl.codegen.grids.cpu import CpuGrid
 from fusecl.codegen.grids.gpu import gpu_grid
 from fusecl.codegen.grids.grid import Grid, Spread
 from fusecl.codegen.grids.loops import Loop
+from fusecl.codegen.kernel_ir.peeling import peeled
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
 from fusecl.codegen.kernels.maps import emit_map, emit_scan, emit_stores
 from fusecl.codegen.kernels.scatter import emit_scatter
@@ -38,7 +39,10 @@ def _over_device(
 
 
 def _kernel(emitter: Emitter, grid: Grid) -> Kernel:
-    return finished(emitter, emitter.kernel.statements, grid.global_size, grid.local_size, grid.pattern.flops)
+    body = emitter.kernel.statements
+    if emitter.target.is_cpu:
+        body = list(peeled(body))
+    return finished(emitter, body, grid.global_size, grid.local_size, grid.pattern.flops)
 
 
 def plain_kernel(fused: Fused) -> Kernel:

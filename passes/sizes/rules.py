@@ -113,12 +113,12 @@ def _scattered(
         list(indices),
         node.attrs["region"].shape if node.op == "update" else node.inputs[1].shape,
     )
-    walking = {
-        axis
-        for index, length, bound in zip(indices, node.shape, base.shape, strict=True)
-        if (axis := counting_axis(index, value.shape, bound)) is not None
-        and scope.formula(length) == scope.formula(shape[axis])
-    }
+    walking = set[int]()
+    for k, length in enumerate(node.shape):
+        along = counting_axis(indices[k], value.shape, base.shape[k])
+        if along is not None and scope.formula(length) == scope.formula(shape[along]):
+            walking.add(along)
+            indices[k] = build.iota(value.shape, along)  # Without limits, so it is right in the padding too.
     for axis in range(len(shape)):
         if axis not in walking and (mask := scope.mask(shape, [axis])):
             from_end = axis - len(shape)

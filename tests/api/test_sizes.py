@@ -119,6 +119,18 @@ class TestPythonOnSizes:
         calls = [[(n,), (m,)] for n, m in ((3, 3), (4, 4), (5, 1), (1, 6), (0, 1), (0, 0), (1, 1), (7, 7))]
         check_calls(lambda x, y: (x + y, (x * y).sum()), calls)
 
+    def test_nothing_is_in_a_table_that_a_size_has_emptied(self):
+        def absent(x, k):
+            return np.isin(x * 0, np.arange(len(x), k, -2)), np.setdiff1d(x, x[k:])
+
+        check_calls(absent, [[(5,), k] for k in (5, 0, 9, 5)], dynamic=True)
+
+    def test_padding_adds_nothing_to_indexed_rows(self):
+        def bumped(x):
+            np.add.at(x, x.astype(int) % len(x), 1)
+
+        check_calls(bumped, each((9, 5), (7, 3), (15, 15)), dynamic=True)
+
     def test_sizes_that_must_agree(self):
         compiled = compile(lambda x, y: x + y, dynamic=True)
         compiled(sample(3), sample(3))
@@ -258,3 +270,12 @@ def test_a_sort_stops_at_the_length_of_its_rows(rows, dtype):
 @pytest.mark.parametrize("shape", [(50,), (3, 50)])
 def test_sorted_values_are_not_gathered_by_their_order(shape):
     assert "gather" not in compile(lambda x: np.sort(x), dynamic=True).lower(sample(*shape)).ir()
+
+
+def test_rows_that_end_at_and_beside_a_whole_vector():
+    shapes = [(rows, n) for rows in (1, 3) for n in (100, 96, 97, 95, 65, 64, 33, 32, 17, 16, 15, 2)]
+    check_calls(
+        lambda x: (x - x.max(-1, keepdims=True), x.sum(0), x[:, 1:] * 2),
+        each((40, 128), *shapes),
+        dynamic=True,
+    )

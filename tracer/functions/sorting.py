@@ -6,7 +6,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import DTypeError, ShapeError
-from fusecl.ir.sizes import bits_of, is_counted, is_size, on_device, shapes_agree
+from fusecl.ir.sizes import bits_of, is_size, on_device, shapes_agree
 from fusecl.tracer.arrays.array import as_node, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -131,10 +131,10 @@ def isin(
 ) -> Array:
     choice("kind", kind, (None, "sort", "table"))
     element, table = array_of(element), np.ravel(array_of(test_elements))
-    if is_size(table.size) or table.size > 32:
+    if (may_be_empty := is_size(table.size)) or table.size > 32:
         table = sort(table)
         found = _nearest(table, searchsorted(table, element)) == element
-        found = found & (on_device(table.size) > 0) if is_counted(table.size) else found
+        found = found & (on_device(table.size) > 0) if may_be_empty else found
     else:
         found = np.any(np.expand_dims(element, -1) == table, -1)
     return fresh(~found if invert else found)
