@@ -1,19 +1,13 @@
 """Fourier transforms, beside NumPy and JAX on a CPU, and CuPy and JAX on a GPU."""
 
-import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-import fusecl
+from benchmarks.calls import Call, Program, compare_calls, is_within, normal, titled
 from benchmarks.case import Options, Shape
-from benchmarks.clock import median_seconds
-
-Program = Callable[..., Any]
-_TOLERANCE_IN_ULPS = 8
-"""Of the error's norm, relative to the result's."""
 
 
 def forward(x: Any, xp: Any = np) -> Any:
@@ -57,53 +51,9 @@ def cases(options: Options) -> Iterator[tuple[str, Program, Shape, str]]:
     yield "autocorrelation", autocorrelation, options.shape((64, 16000), (512, 16000)), "float32"
 
 
-def _peer_call(program: Program, x: np.ndarray, peer: str, options: Options) -> Callable[[], object]:
-    if peer == "numpy":
-        return lambda: program(x)
-    if peer == "cupy":
-        import cupy
-
-        resident = cupy.asarray(x)
-        return lambda: (program(resident, cupy), cupy.cuda.Device().synchronize())
-    import jax
-
-    def call() -> object:
-        with jax.enable_x64():
-            return compiled(placed).block_until_ready()
-
-    with jax.enable_x64():
-        placed = jax.device_put(x, jax.devices("gpu" if options.on_gpu else "cpu")[0])
-    compiled = jax.jit(partial(program, xp=jax.numpy))
-    return call
-
-
-def _compare(program: Program, x: np.ndarray, options: Options) -> bool:
-    resident, compiled, start = fusecl.to_device(x), fusecl.compile(program), time.perf_counter()
-    result = compiled(resident).block_until_ready()
-    first, expected = time.perf_counter() - start, program(x.astype(np.result_type(x, np.float64)))
-    error = np.linalg.norm(result.numpy() - expected) / np.linalg.norm(expected)
-    if not error <= _TOLERANCE_IN_ULPS * np.finfo(x.dtype).eps:
-        print(f"WRONG by {error:.1e}")
-        return False
-    ours = median_seconds(lambda: compiled(resident).block_until_ready(), options.tiny)
-    print(f"first {first:4.1f} s   fusecl {ours * 1e3:8.3f} ms", end="")
-    for peer in "cupy" if options.on_gpu else "numpy", "jax":
-        try:
-            if options.peers is None or peer in options.peers:
-                theirs = median_seconds(_peer_call(program, x, peer, options), options.tiny)
-                print(f"   {peer} {theirs * 1e3:8.3f} ms {theirs / ours:5.2f}×", end="")
-        except ModuleNotFoundError as missing:
-            print(f"   absent: {missing.name} is not installed", end="")
-    print(flush=True)
-    return True
+def _call(name: str, program: Program, shape: Shape, dtype: str) -> Call:
+    return Call(titled(name, shape, dtype), program, lambda: (normal(shape, dtype),), is_within(ulps=8))
 
 
 def run(options: Options) -> list[bool]:
-    outcomes = []
-    for name, program, shape, dtype in cases(options):
-        if options.wants(label := f"{name}, {dtype} {'×'.join(map(str, shape))}"):
-            print(f"  {label:38}", end="")
-            re, im = np.random.default_rng(0).normal(size=(2, *shape))
-            x = re + 1j * im if np.dtype(dtype).kind == "c" else re
-            outcomes.append(_compare(program, x.astype(dtype), options))
-    return outcomes
+    return compare_calls(starmap(_call, cases(options)), options)
