@@ -1,8 +1,10 @@
-"""The table from NumPy's functions to their traced forms."""
+"""The table from NumPy's and SciPy's functions to their traced forms."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import MethodType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,23 +16,52 @@ from fusecl.tracer.trace import current_trace
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 IMPLEMENTATIONS: dict[object, Callable[..., Any]] = {}
-"""By NumPy function, ufunc, or `(ufunc, method name)`."""
+"""By NumPy function, ufunc, `(ufunc, method name)`, or the dotted name of a function of SciPy."""
+
+LIMITS: dict[object, str] = {}
+"""For the support table: what a traced form does not do, beyond the arguments that it lacks."""
 
 _WRITE_FIRST_ARGUMENT = (np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal)
 _UFUNC_DEFAULTS = {"out": None, "where": True, "casting": "same_kind", "order": "K", "subok": True}
 
 
-def implements(*targets: object) -> Callable[[Implementation], Implementation]:
-    """Register a traced form. It takes NumPy's parameter names, and only those that it honours."""
+def implements(*targets: object, limits: str = "") -> Callable[[Implementation], Implementation]:
+    """Register a traced form. It takes the original's parameter names, and only those that it honours."""
 
     def register(implementation: Implementation) -> Implementation:
         IMPLEMENTATIONS.update(dict.fromkeys(targets, implementation))
+        LIMITS.update(dict.fromkeys(targets, limits))
         return implementation
 
     return register
 
 
+def _imported(name: str) -> Any:
+    """What a dotted name stands for, or None if the user has not imported its module."""
+    module, _, attribute = name.rpartition(".")
+    if module in sys.modules:
+        return vars(sys.modules[module]).get(attribute)
+    owner = _imported(module) if "." in module else None
+    return getattr(owner, attribute, None)
+
+
+def _identity(function: Any) -> tuple[int, ...]:
+    """A frozen distribution has its own instance of the distribution's class."""
+    is_method = type(function) is MethodType
+    return (id(type(function.__self__)), id(function.__func__)) if is_method else (id(function),)
+
+
+def key_of(target: Any) -> object | None:
+    """Where `target` stands in `IMPLEMENTATIONS`, if it does."""
+    if isinstance(target, Hashable) and target in IMPLEMENTATIONS:
+        return target
+    names = (name for name in IMPLEMENTATIONS if type(name) is str)
+    return next((name for name in names if _identity(_imported(name)) == _identity(target)), None)
+
+
 def name_of(target: Any) -> str:
+    if type(name := key_of(target)) is str:
+        return name
     if isinstance(target, tuple):
         return f"{name_of(target[0])}.{target[1]}"
     module = getattr(target, "__module__", "numpy" if hasattr(np, target.__name__) else "")
@@ -52,13 +83,10 @@ def written_arguments(target: Any) -> frozenset[int | str]:
     names = list(signature.parameters) if signature else []
     if target in _WRITE_FIRST_ARGUMENT or (isinstance(target, tuple) and target[1] == "at"):
         return frozenset([0, *names[:1]])
-    if (
-        signature
-        and "out" in names
-        and signature.parameters["out"].kind is not inspect.Parameter.KEYWORD_ONLY
-    ):
-        return frozenset(["out", names.index("out")])
-    return frozenset(["out"])
+    out = "output" if "output" in names else "out"
+    if signature and out in names and signature.parameters[out].kind is not inspect.Parameter.KEYWORD_ONLY:
+        return frozenset([out, names.index(out)])
+    return frozenset([out])
 
 
 def operand(value: Any, is_written: bool) -> Any:
@@ -115,7 +143,7 @@ def _mismatch(signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping
 
 
 def call(target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    implementation = IMPLEMENTATIONS.get(target)
+    implementation = IMPLEMENTATIONS.get(key_of(target))
     if implementation is None:
         raise UnsupportedError(f"{name_of(target)} cannot be compiled. Call it outside the compiled function")
     written = written_arguments(target)

@@ -1,4 +1,4 @@
-"""Writes docs/numpy-support.md from the tracer's tables: `python tests/tracer/support_table.py`."""
+"""Writes the tables of docs/numpy-support.md and docs/scipy.md: `python tests/tracer/support_table.py`."""
 
 import inspect
 import textwrap
@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from fusecl.tracer.arrays.array import TracedArray
-from fusecl.tracer.dispatch import IMPLEMENTATIONS, name_of
+from fusecl.tracer.dispatch import IMPLEMENTATIONS, LIMITS, name_of
 from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy-support.md"
+SCIPY_PAGE = PAGE.with_name("scipy.md")
+SCIPY_TABLES = "## Functions\n"
+"""What stands before this heading is written by hand."""
 TOPICS = {
     "Making arrays": ["conversion", "creation", "array"],
     "Views": ["views"],
@@ -49,15 +52,19 @@ def table(headings, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *sorted(rows)))
 
 
+def options_of(implementation):
+    parameters = inspect.signature(implementation).parameters.values()
+    options = [x.name for x in parameters if x.default is not x.empty]
+    options += ["..."] * any(x.kind is x.VAR_KEYWORD for x in parameters)
+    return ", ".join(f"`{name}`" for name in options)
+
+
 def functions_in(modules):
     by_options = defaultdict(list)
     for target, implementation in IMPLEMENTATIONS.items():
         module = getattr(implementation, "func", implementation).__module__.rpartition(".")[2]
-        if module in modules and not isinstance(target, np.ufunc):
-            parameters = inspect.signature(implementation).parameters.values()
-            options = [x.name for x in parameters if x.default is not x.empty]
-            options += ["..."] * any(x.kind is x.VAR_KEYWORD for x in parameters)
-            by_options[", ".join(f"`{name}`" for name in options)].append(name_of(target).removeprefix("np."))
+        if module in modules and not isinstance(target, np.ufunc | str):
+            by_options[options_of(implementation)].append(name_of(target).removeprefix("np."))
     return table(["function", "optional arguments"], [(listed(x), y) for y, x in by_options.items()])
 
 
@@ -90,9 +97,22 @@ def page():
     return "\n\n".join(parts) + "\n"
 
 
+def scipy_page():
+    modules = defaultdict(lambda: defaultdict(list))
+    for name in (x for x in IMPLEMENTATIONS if isinstance(x, str)):
+        _, module, function = name.split(".", 2)
+        modules[module][options_of(IMPLEMENTATIONS[name]), LIMITS[name]].append(function)
+    parts = [SCIPY_TABLES + "\n`python tests/tracer/support_table.py` writes these tables from the code."]
+    for module, groups in sorted(modules.items()):
+        rows = [(listed(names), *columns) for columns, names in groups.items()]
+        parts += [f"### scipy.{module}", table(["function", "optional arguments", "limits"], rows)]
+    return SCIPY_PAGE.read_text().partition(SCIPY_TABLES)[0] + "\n\n".join(parts) + "\n"
+
+
 def _is_usable(attribute):
     return not attribute.startswith("_") and getattr(TracedArray, attribute) is not TracedArray.tolist
 
 
 if __name__ == "__main__":
     PAGE.write_text(page())
+    SCIPY_PAGE.write_text(scipy_page())

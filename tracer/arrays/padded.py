@@ -171,7 +171,7 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], handler:
             if handler and (result := handler(function, *args, **kwargs)) is not NotImplemented:
                 return result
         args, kwargs = whole(args), {name: whole(value) for name, value in kwargs.items()}
-        is_known = function in dispatch.IMPLEMENTATIONS
+        is_known = dispatch.key_of(function) is not None
         return traced_call(function, args, kwargs) if is_known else function(*args, **kwargs)
 
 

@@ -150,7 +150,10 @@ def _call_library(
         any_symbolic([args, *kwargs.values()]),
         package == "fusecl" or is_numeric_array(owner),
     )
-    if is_arrays or package == "numpy":
+    is_dispatched = package == "numpy" or (
+        package == "scipy" and is_symbolic and dispatch.key_of(function) is not None
+    )
+    if is_arrays or is_dispatched:
         written = (
             dispatch.written_arguments(_dispatch_key(function, owner, name)) if not is_arrays else ["out"]
         )
@@ -171,7 +174,7 @@ def _call_library(
             else function(*args, **kwargs)
         )
     try:
-        if package == "numpy" and any_symbolic([args, *kwargs.values()]):
+        if is_dispatched and any_symbolic([args, *kwargs.values()]):
             return numpy_calls.call_numpy(function, args, kwargs)
         if package in ("numpy", "builtins") and not draws.is_generator(owner):
             return _adopted(

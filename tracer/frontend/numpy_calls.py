@@ -1,4 +1,4 @@
-"""The calls of NumPy on traced values that its own dispatch does not see, such as `np.array([a, b])`."""
+"""The calls on traced values that NumPy's dispatch does not see, such as `np.array([a, b])` and SciPy's."""
 
 import math
 from typing import Any
@@ -50,7 +50,7 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             return wrap(as_node(math.prod(args[0])), Form.SCALAR)
         if padded.holds_padded([args, *kwargs.values()]):
             return padded.call(function, args, kwargs, padded.HANDLERS.get(function))
-        if function not in dispatch.IMPLEMENTATIONS:
+        if dispatch.key_of(function) is None:
             return function(*args, **kwargs)
         signature = dispatch.numpy_signature(function)
         if args and signature and next(iter(signature.parameters)) in _ARRAY_PARAMETERS:
