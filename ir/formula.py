@@ -183,7 +183,18 @@ class Formula:
         low, high = (self - other).range()
         if low >= 0 or high <= 0:
             return self if (low >= 0) == (function == "max") else other
-        return _Call(function, *sorted((self, other), key=lambda x: x.key)).formula
+        first, second = sorted((self, other), key=lambda x: (x.constant is None, x.key))
+        (atoms, factor), *others = second.terms
+        inner, shift = atoms[0] if len(atoms) == factor == 1 else None, Formula(others)
+        # `min(0, min(0, n) + 1)` is `min(0, n + 1)`, so a slice of a slice has a short length.
+        if (
+            isinstance(inner, _Call)
+            and inner.function == function
+            and None not in (first.constant, inner.first.constant, shift.constant)
+        ):
+            limit = first._extreme(function, inner.first + shift)
+            return limit._extreme(function, inner.second + shift)
+        return _Call(function, first, second).formula
 
     def range(self, given: Ranges | None = None) -> Range:
         """With the `given` ranges in the place of some symbols' own."""

@@ -297,11 +297,13 @@ def _trace_once(
     outputs = _Outputs(session, arguments, on_device)
     effects = Effects(captures, outputs.stored, len(arguments))
     assemble = effects.after(_assembler(result, outputs, effects, session.named))
+    finals = list(map(as_node, arguments))
+    rooms = session.sizing.give_rooms(session, [*session.inputs, *session.nodes])
     writes = {
         outputs.add(
             f"updated {first.attrs['name']}", _unless_outgrown(session.sizing, final, first)
         ): position
-        for position, (first, final) in enumerate(zip(session.inputs, map(as_node, arguments), strict=True))
+        for position, (first, final) in enumerate(zip(session.inputs, finals, strict=True))
         if final is not first
     }
     checks = {
@@ -311,6 +313,10 @@ def _trace_once(
     graph = Graph(
         name, tuple(session.inputs), tuple(session.nodes), outputs.nodes, writes, checks, demands=demands
     )
+    if rooms:
+        graph = graph.rewrite(
+            lambda old, x: build.make("minimum", x, build.size(rooms[old])) if old in rooms else x
+        )
     state = State(captures, effects.objects, len(parameters))
     return Traced(
         graph,

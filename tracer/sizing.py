@@ -1,6 +1,8 @@
 """Where the run-time sizes of a trace come from, and how they reach the device."""
 
+import dataclasses
 import functools
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -11,11 +13,12 @@ from fusecl.ir.errors import ShapeError
 from fusecl.ir.formula import Symbol
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.guards import Guards
-from fusecl.ir.sizes import Size, formula_of, on_device
+from fusecl.ir.sizes import Size, formula_of, on_device, typical
 from fusecl.tracer.arrays.array import Form, TracedArray, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.extents import fail_if
 from fusecl.tracer.trace import Trace, active_trace, current_trace, is_differentiated, operation, user_source
+from fusecl.tracer.vast_arrays import multiplied_counts
 
 SIZES = "<sizes>"
 """The key under which a call's outputs hold the values of its symbols."""
@@ -73,11 +76,25 @@ class Sizing:
                     "a branch or a transformed function"
                 ),
             )
-        number = len(self.guards.symbols)
-        room = Size(self.guards.add(f"room{len(self.demands)}", first_room, is_length=True), self.guards)
-        self.demands[number] = trace.record(count)
+        room = self._room(trace.record(count), first_room)
         held = build.make("maximum", build.make("minimum", count, build.size(room)), build.size(0))
         return self.counted(held, room)
+
+    def _room(self, demand: Node, first: int) -> Size:
+        name, self.demands[len(self.guards.symbols)] = f"room{len(self.demands)}", demand
+        return Size(self.guards.add(name, first, is_length=True), self.guards)
+
+    def give_rooms(self, root: Trace, nodes: Iterable[Node]) -> dict[Node, Size]:
+        """To the counts whose limits would multiply to a vast array. Each must then be held to its room."""
+        rooms = {}
+        for number, is_cheap in multiplied_counts(nodes, self.guards).items():
+            (count, owner, _), symbol = self._counts[number], self.guards.symbols[number]
+            if owner is root and count.inputs and symbol.most:
+                first = max(typical(Size(symbol.most, self.guards)), 1) if is_cheap else _FIRST_ROOM
+                # The demand is a twin of the count, which is not held.
+                rooms[count] = self._room(root.record(dataclasses.replace(count)), first)
+                symbol.most = symbol.most.minimum(rooms[count].formula)
+        return rooms
 
     def is_outgrown(self) -> Node:
         rooms = ((x, build.size(self.guards.symbols[k].formula)) for k, x in self.demands.items())

@@ -26,7 +26,7 @@ _EMPTIEST = 32
 def with_ranges(guards: Guards, ranges: Ranges) -> dict[int, Formula]:
     """For each symbol of a trace, one that knows its range in a plan."""
     found: dict[int, Formula] = {}
-    for x in guards.symbols:
+    for x in sorted(guards.symbols, key=lambda x: bool(x.most)):
         most = x.most and guards.resolved(x.most).replaced(found)
         found[x.number] = Symbol(x.number, x.name, *ranges.get(x.number, (x.low, x.high)), most).formula
     return found

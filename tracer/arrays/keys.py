@@ -101,7 +101,12 @@ def span_in(entry: slice, extent: int) -> tuple[int, int, int]:
 
     ends = (floor, ceiling)[:: 1 if step > 0 else -1]
     start, stop = clipped(entry.start, ends[0]), clipped(entry.stop, ends[1])
-    length = greatest((stop - start + step - (1 if step > 0 else -1)) // step, 0)
+    first, last = start, stop
+    if step > 0 and is_counted(extent):
+        # Clipping these only empties the slice. Without it, `x[1:]` and `x[:-1]` have one formula.
+        first = entry.start if type(entry.start) is int and entry.start >= 0 else start
+        last = extent + entry.stop if type(entry.stop) is int and entry.stop < 0 else stop
+    length = greatest((last - first + step - (1 if step > 0 else -1)) // step, 0)
     return start if length else 0, length, step
 
 

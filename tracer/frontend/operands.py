@@ -153,7 +153,7 @@ def get_item(owner: Any, key: Any) -> Any:
         return as_traced(owner.base).flat[key]
     if is_a(owner, (list, tuple, range)) and is_traced(key):
         return tables.item_of(session.lifted(owner), key)
-    if not is_numeric_array(owner):
+    if not is_numeric_array(owner) and not is_a(owner, (np.number, np.bool_)):
         return session.adopt([owner[as_plain(key)]])
     with operation():
         copy = as_traced(owner)

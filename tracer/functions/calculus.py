@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
-from fusecl.ir.sizes import is_size, typical
-from fusecl.tracer.arrays.array import result_type
+from fusecl.ir.sizes import greatest, is_counted, is_size, least, shapes_agree, typical
+from fusecl.tracer.arrays.array import as_node, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     UNSET,
@@ -20,9 +21,11 @@ from fusecl.tracer.functions.common import (
     fresh,
     inexact,
     integer,
+    is_empty,
     one_axis,
     positions,
     replaced,
+    require_at_least,
     require_elements,
     sliced,
     working,
@@ -60,25 +63,22 @@ def _on_axis(vector: Array, axis: int, ndim: int) -> Array:
 
 
 def _derivative(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
-    if f.shape[axis] <= edge_order:
-        raise ShapeError(f"a gradient of edge_order {edge_order} needs more than {f.shape[axis]} elements")
+    message = f"a gradient of edge_order {edge_order} needs more than {edge_order} elements along axis {axis}"
+    require_at_least(f.shape[axis], edge_order + 1, message)
     is_even = not np.ndim(spacing)
     if not is_even:
-        if np.shape(spacing) != (f.shape[axis],):
+        if not shapes_agree(np.shape(spacing), (f.shape[axis],)):
             raise ShapeError(f"coordinates of shape {np.shape(spacing)} do not fit axis {axis} of {f.shape}")
         spacing = _on_axis(diff(fresh(spacing, inexact(result_type(spacing)))), axis, f.ndim)
 
-    def gaps(start: int, stop: int | None) -> Array:
-        return spacing if is_even else sliced(spacing, axis, start, stop)
+    def at(x: Array, place: int) -> Array:
+        return np.expand_dims(x[(*[slice(None)] * axis, place)], axis) if np.ndim(x) else x
 
     def edge(near: int, inwards: int) -> Array:
-        y = [
-            sliced(f, axis, near + k * inwards, near + k * inwards + 1 or None) for k in range(edge_order + 1)
-        ]
-        h = gaps(near, near + 1 or None)
+        y, h = [at(f, near + k * inwards) for k in range(edge_order + 1)], at(spacing, near)
         slope = (y[1] - y[0]) / h
         if edge_order == 2:
-            far = gaps(near + inwards, near + inwards + 1)
+            far = at(spacing, near + inwards)
             slope = slope - ((y[2] - y[1]) / far - slope) * (h / (h + far))
         return slope * inwards
 
@@ -86,7 +86,7 @@ def _derivative(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
     if is_even:
         inside = (ahead - behind) / (2.0 * spacing)
     else:
-        h0, h1 = gaps(0, -1), gaps(1, None)
+        h0, h1 = sliced(spacing, axis, 0, -1), sliced(spacing, axis, 1)
         inside = ((here - behind) * (h1 / h0) + (ahead - here) * (h0 / h1)) / (h0 + h1)
     return np.concatenate([edge(0, 1), inside, edge(-1, -1)], axis, dtype=f.dtype)
 
@@ -127,7 +127,7 @@ def _vectors(a: Array, v: Array, mode: str) -> tuple[Array, Array]:
     choice("mode", mode, ("full", "same", "valid"))
     dtype = result_type(array_of(a), array_of(v))
     a, v = np.atleast_1d(fresh(a, dtype), fresh(v, dtype))
-    if a.ndim > 1 or v.ndim > 1 or not a.size or not v.size:
+    if a.ndim > 1 or v.ndim > 1 or is_empty(a) or is_empty(v):
         raise ShapeError(f"shapes {a.shape} and {v.shape} must both be vectors, and not empty")
     require_elements((a.size, v.size), "the vectors must not be empty")
     return a, v
@@ -144,9 +144,19 @@ def _slide(long: Array, short: Array, mode: str) -> Array:
     return fresh(np.sum(products, 1, wide), long.dtype)
 
 
+def _part_of_full(a: Array, v: Array, mode: str, rounds_up: int = 0) -> Array:
+    """A convolution of which only the data can tell the longer vector."""
+    shorter, longer = least(a.size, v.size), greatest(a.size, v.size)
+    start = {"full": 0, "same": (shorter - 1 + rounds_up) // 2, "valid": shorter - 1}[mode]
+    length = {"full": longer + shorter - 1, "same": longer, "valid": longer - shorter + 1}[mode]
+    return wrap(build.slice_axis(as_node(convolve(a, v)), 0, greatest(start, 0), greatest(length, 0)))
+
+
 @implements(np.convolve)
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     long, short = _vectors(a, v, mode)
+    if mode != "full" and is_counted(long.size - short.size):
+        return _part_of_full(long, short, mode)
     # Only the other modes depend on which is longer.
     if typical(long.size) < typical(short.size) if mode == "full" else long.size < short.size:
         long, short = short, long
@@ -159,4 +169,6 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     a, v = _vectors(a, v, mode)
     v = np.conjugate(v) if v.dtype.kind == "c" else v
+    if is_counted(excess := v.size - a.size):
+        return _part_of_full(a, np.flip(v), mode, rounds_up=least(greatest(excess, 0), 1))
     return _slide(a, v, mode) if a.size >= v.size else fresh(np.flip(_slide(v, a, mode)))

@@ -11,13 +11,12 @@ from fusecl.ir import build
 from fusecl.ir.errors import (
     ArgumentError,
     DTypeError,
-    Error,
     ShapeError,
 )
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region, Shape
-from fusecl.ir.sizes import is_counted, is_size, on_device, shapes_agree
+from fusecl.ir.sizes import greatest, is_counted, is_size, on_device, shapes_agree
 from fusecl.tracer.arrays.array import Form, TracedArray, as_node, as_size, assign, view_of, wrap, wrap_result
 from fusecl.tracer.arrays.keys import span_in
 from fusecl.tracer.trace import active_trace
@@ -144,18 +143,36 @@ def check_cast(source: DType, target: DType, casting: Any) -> None:
         raise DTypeError(f"cannot cast from {source} to {target} by the rule {casting!r}. Use astype first")
 
 
-def require_all(holds: Array, message: str, error: type[Error] = ArgumentError) -> None:
+def require_all(holds: Array, message: str, error: type[Exception] = ArgumentError) -> None:
     """Make the compiled call raise unless `holds` is true throughout."""
     failed = as_node(~array_of(holds))
     active_trace(failed).check(failed, error, message)
 
 
-def require_elements(shape: Shape, message: str) -> None:
+def require_at_least(n: int, least: int, message: str, error: type[Exception] = ShapeError) -> None:
     """A length that the data decide is checked by the call."""
-    if is_counted(size := math.prod(shape)):
-        require_all(on_device(size) > 0, message)
-    elif not size:
-        raise ArgumentError(message)
+    if is_counted(spare := n - least):
+        require_all(on_device(spare) >= 0, message, error)
+    elif spare < 0:
+        raise error(message)
+
+
+def require_elements(shape: Shape, message: str) -> None:
+    require_at_least(math.prod(shape), 1, message, ArgumentError)
+
+
+def is_empty(a: Node | Array) -> bool:
+    """Whether it is known to be. One whose length the data decide may still turn out to be."""
+    return not is_counted(a.size) and not a.size
+
+
+def cycled(values: Array, turn: Array) -> Array:
+    """The elements of `values` at `turn`, starting again when they run out. Zeros if there are none."""
+    x = flat(as_node(values))
+    if is_empty(x):
+        return wrap(build.full(turn.shape, 0, x.dtype))
+    picked = wrap(build.make("gather", x, as_node(turn % greatest(x.size, 1))))
+    return np.where(on_device(x.size) > 0, picked, x.dtype.type(0)) if is_counted(x.size) else picked
 
 
 def unbounded(length: Array, what: str) -> int:

@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.ir.errors import ArgumentError, DTypeError, IndexingError, ShapeError
 from fusecl.ir.graph import Node
-from fusecl.ir.sizes import greatest, is_counted, is_size, shapes_agree
+from fusecl.ir.sizes import (
+    are_same,
+    greatest,
+    has_sizes,
+    is_counted,
+    is_one,
+    is_size,
+    on_device,
+    shapes_agree,
+)
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, is_weak, result_type, wrap
 from fusecl.tracer.arrays.compaction import compacted
 from fusecl.tracer.arrays.constants import checked_dtype
@@ -19,15 +28,18 @@ from fusecl.tracer.functions.common import (
     along,
     array_of,
     check_cast,
+    cycled,
     deliver,
     flat,
     fresh,
     gather_axis,
     integers,
+    is_empty,
     one_axis,
     positions,
     replaced,
     require_all,
+    require_at_least,
     sliced,
     target_of,
     unbounded,
@@ -173,19 +185,52 @@ def _static_key(obj: Any) -> Any:
     return obj if isinstance(obj, slice | list | tuple) else np.asarray(obj)
 
 
+def _insertion_points(obj: Any, length: int) -> Array:
+    """As a vector or a scalar of int64, counted from the start."""
+    points = positions((length,), 0)[obj] if isinstance(obj, slice) else array_of(obj)
+    points = np.flatnonzero(points) if points.dtype == bool and points.ndim == 1 else points
+    if points.ndim > 1 or (points.dtype.kind not in "iu" and not is_empty(points)):
+        raise IndexingError("np.insert takes an integer, a slice, or a vector of integers or bools")
+    points, end = fresh(points, np.int64), on_device(length)
+    require_all((-end <= points) & (points <= end), "an index of np.insert is out of bounds", IndexingError)
+    return np.where(points < 0, points + end, points)
+
+
+def _order_of_insertion(points: Array, length: int, count: int) -> Array:
+    """For each place of the result, its element among the old ones followed by the new."""
+    places = positions((length + count,), 0)
+    if is_one(points.size):
+        after = places - points
+        return np.where(after < 0, places, np.where(after < count, length + after, places - count))
+    order = np.argsort(points, stable=True)
+    taken = as_node(points[order] + positions((count,), 0))
+    vacant = build.full(places.shape, -1, np.int64)
+    new: Array = wrap(
+        build.make("scatter", vacant, as_node(length + order), taken, combine=None, unique=True)
+    )
+    return np.where(new < 0, np.cumsum(new < 0) - 1, new)
+
+
 @implements(np.insert)
 def insert(arr: Array, obj: Any, values: Array, axis: Any = None) -> Array:
     x, axis = along(arr, axis)
-    obj, length = _static_key(obj), x.shape[axis]
-    count = np.insert(np.arange(length), obj, 0).size - length
-    new = fresh(values, x.dtype)
-    if count == 1:
+    length, new = x.shape[axis], fresh(values, x.dtype)
+    ends = [obj.start, obj.stop] if isinstance(obj, slice) else obj
+    if is_known := not (holds_traced(ends) or has_sizes((length, *new.shape))):
+        obj = _static_key(obj)
+        count = np.insert(np.arange(length), obj, 0).size - length
+    else:
+        obj = _insertion_points(obj, length)
+        count = obj.size if is_counted(obj.size) or obj.size != 1 else 1
+    if is_one(count):
         new = np.expand_dims(new, tuple(range(x.ndim - new.ndim)))
         new = np.moveaxis(new, 0, axis) if not isinstance(obj, slice) and not np.ndim(obj) else new
         count = new.shape[axis]
-    new = np.broadcast_to(new, replaced(x.shape, axis, count))
-    order = np.insert(np.arange(length), obj, np.arange(length, length + count))
-    return _picked(build.concatenate([x, as_node(new)], axis), axis, order)
+    joined = build.concatenate([x, as_node(np.broadcast_to(new, replaced(x.shape, axis, count)))], axis)
+    if is_known:
+        return _picked(joined, axis, np.insert(np.arange(length), obj, np.arange(length, length + count)))
+    order = np.reshape(_order_of_insertion(obj, length, count), replaced((1,) * x.ndim, axis, length + count))
+    return wrap(gather_axis(joined, axis, as_node(order)))
 
 
 @implements(np.roll)
@@ -208,8 +253,8 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
 def _repeated(x: Node, outer: Sequence[int], inner: Sequence[int]) -> Array:
     """Along each axis, `outer` copies of the whole in which each element stands `inner` times."""
     counts = list(zip(outer, x.shape, inner, strict=True))
-    if min((*outer, *inner), default=0) < 0:
-        raise ArgumentError("negative dimensions are not allowed")
+    for n in (*outer, *inner):
+        require_at_least(n, 0, "negative dimensions are not allowed", ArgumentError)
     spread = build.reshape(x, tuple(n for length in x.shape for n in (1, length, 1)))
     copies = build.broadcast(spread, tuple(n for triple in counts for n in triple))
     return wrap(build.reshape(copies, tuple(map(math.prod, counts))))
@@ -257,9 +302,8 @@ def repeat(a: Array, repeats: Any, axis: Any = None) -> Array:
 @implements(np.resize)
 def resize(a: Array, new_shape: Any) -> Array:
     x, shape = flat(as_node(a)), integers(new_shape)
-    if min(shape, default=0) < 0:
-        raise ArgumentError("all elements of `new_shape` must be non-negative")
-    if not x.size:
-        return wrap(build.full(shape, 0, x.dtype))
-    index = as_node(positions((math.prod(shape),), 0) % x.size)
-    return wrap(build.reshape(gather_axis(x, 0, index), shape))
+    for n in shape:
+        require_at_least(n, 0, "all elements of `new_shape` must be non-negative", ArgumentError)
+    if are_same([x.size], [size := math.prod(shape)]):
+        return wrap(build.reshape(x, shape))
+    return np.reshape(cycled(wrap(x), positions((size,), 0)), shape)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import DType
-from fusecl.ir.sizes import greatest
+from fusecl.ir.sizes import greatest, least, shapes_agree
 from fusecl.tracer.arrays.array import as_node, result_type, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.dispatch import implements
@@ -21,6 +21,7 @@ from fusecl.tracer.functions.common import (
     given,
     inexact,
     mask_of,
+    require_at_least,
     stretched,
     working,
 )
@@ -105,15 +106,24 @@ _register_spread(np.nanstd, skip_nan=True, root=True)
 def weights_for(a: Array, weights: Array, axis: Any) -> Array:
     """Weights for the whole of `a` or for its reduced axes, ready to broadcast against it."""
     weights = array_of(weights)
-    if weights.shape == a.shape:
+    if shapes_agree(weights.shape, a.shape):
         return weights
     if axis is None:
         raise DTypeError("Axis must be specified when shapes of a and weights differ")
     axes = axis_tuple(axis, a.ndim)
-    if weights.shape != tuple(a.shape[k] for k in axes):
+    if not shapes_agree(weights.shape, [a.shape[k] for k in axes]):
         raise ShapeError(f"weights of shape {weights.shape} do not fit axes {axes} of shape {a.shape}")
     in_order = np.transpose(weights, [axes.index(k) for k in sorted(axes)])
     return np.expand_dims(in_order, [k for k in range(a.ndim) if k not in axes])
+
+
+def _require_weights(weights: Array, axis: Any) -> None:
+    """There must be some for each result, if there is a result."""
+    axes = axis_tuple(axis, weights.ndim)
+    terms = math.prod(n for k, n in enumerate(weights.shape) if k in axes)
+    sums = math.prod(n for k, n in enumerate(weights.shape) if k not in axes)
+    message = "Weights sum to zero, can't be normalized"
+    require_at_least(terms, least(sums, 1), message, ZeroDivisionError)
 
 
 @implements(np.average)
@@ -127,6 +137,7 @@ def average(
     else:
         weights = weights_for(a, weights, axis)
         dtype = np.result_type(inexact(a.dtype), weights.dtype)
+        _require_weights(weights, axis)
         scale = np.sum(weights, axis, dtype, keepdims=keepdims)
         result = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / scale
     return (result, deliver(np.broadcast_to(scale, result.shape))) if returned else result

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from fusecl.ir.errors import ArgumentError, DTypeError, UnsupportedError
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import greatest, is_counted, is_many
 from fusecl.tracer.arrays.array import as_node, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -17,6 +18,7 @@ from fusecl.tracer.functions.common import (
     one_axis,
     positions,
     replaced,
+    require_at_least,
     sliced,
 )
 
@@ -38,10 +40,10 @@ def _copied(a: Array, axis: int, before: int, after: int, mode: str) -> Array:
     n = a.shape[axis]
     index = positions(replaced(a.shape, axis, before + n + after), axis) - before
     if mode == "wrap":
-        index = index % n
-    elif mode != "edge" and n > 1:
+        index = index % greatest(n, 1)
+    elif mode != "edge" and is_many(n):
         repeats_edge = int(mode == "symmetric")
-        period = 2 * (n - 1 + repeats_edge)
+        period = greatest(2 * (n - 1 + repeats_edge), 1)
         index = index % period
         index = np.minimum(index, period - repeats_edge - index)
     else:
@@ -71,11 +73,14 @@ def _leading(a: Array, axis: int, width: int, mode: str, option: Any) -> Array:
 
 
 def _pad_axis(a: Array, axis: int, widths: list[int], mode: str, options: Any) -> Array:
-    if mode != "constant" and not a.shape[axis]:
-        raise ShapeError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
-    if mode in ("wrap", "reflect", "symmetric") and max(widths) > a.shape[axis] - (mode == "reflect"):
+    n = a.shape[axis]
+    if mode != "constant":
+        require_at_least(n, 1, f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
+    if mode in ("wrap", "reflect", "symmetric") and (is_counted(n) or max(widths) > n - (mode == "reflect")):
         if options[0] == "odd":
-            raise UnsupportedError("odd reflection cannot pad by more than the array's length. Pad in steps")
+            raise UnsupportedError(
+                "odd reflection cannot pad by more than the array is known to hold. Pad in steps"
+            )
         return _copied(a, axis, widths[0], widths[1], mode)
     before = _leading(a, axis, widths[0], mode, options[0])
     after = np.flip(_leading(np.flip(a, axis), axis, widths[1], mode, options[1]), axis)

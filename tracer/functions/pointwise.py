@@ -1,13 +1,16 @@
 """Functions that work element by element, but are not ufuncs."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
+from fusecl.ir import build
 from fusecl.ir.errors import DTypeError, ShapeError
-from fusecl.ir.sizes import is_size, on_device, shapes_agree
-from fusecl.tracer.arrays.array import as_node, assign, result_type
+from fusecl.ir.region import Region
+from fusecl.ir.sizes import is_counted, is_size, least, on_device, shapes_agree
+from fusecl.tracer.arrays.array import as_node, assign, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     Array,
@@ -114,7 +117,16 @@ def allclose(a: Array, b: Array, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan
 @implements(np.array_equal)
 def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Any:
     a, b = array_of(a1), array_of(a2)
-    return a.shape == b.shape and np.all((a == b) | np.isnan(a) & np.isnan(b) if equal_nan else a == b)
+    pairs = list(zip(a.shape, b.shape, strict=False))
+    if a.ndim != b.ndim or any(not is_counted(n - m) and n != m for n, m in pairs):
+        return False
+    # Lengths that the data decide are compared by the call, and so is the part that both arrays have.
+    fits = [on_device(n - m) == 0 for n, m in pairs if is_counted(n - m)]
+    if fits:
+        common = Region.box([0] * a.ndim, [least(n, m) for n, m in pairs])
+        a, b = (wrap(build.view(as_node(x), common)) for x in (a, b))
+    is_equal = np.all((a == b) | np.isnan(a) & np.isnan(b) if equal_nan else a == b)
+    return functools.reduce(np.logical_and, fits, is_equal)
 
 
 @implements(np.sinc)

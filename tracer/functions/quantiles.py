@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir.errors import IndexingError
 from fusecl.ir.sizes import is_counted, is_size, on_device
 from fusecl.tracer.arrays.array import as_node, result_type
 from fusecl.tracer.dispatch import implements
@@ -18,6 +19,7 @@ from fusecl.tracer.functions.common import (
     fresh,
     inexact,
     require_all,
+    require_at_least,
     working,
 )
 from fusecl.tracer.functions.sorting import reordered
@@ -129,6 +131,9 @@ def _register_quantile(function: Any, whole: int, skip_nan: bool) -> None:
             example = kind(0) if isinstance(kind, type) else np.zeros(levels.shape, kind)
         dtype = function(np.ones(2, a.dtype), example, method=method).dtype
         rows = SortedRows(a, axis, skip_nan)
+        if not skip_nan:
+            length = math.prod(a.shape[k] for k in rows.axes)
+            require_at_least(length, 1, "there is no quantile of an empty axis", IndexingError)
         values = _quantiles(rows, fractions, method, inexact(dtype))
         return deliver(rows.result(fresh(values, dtype), levels.shape, keepdims), out)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.ir.sizes import agree, is_counted, is_one, on_device
 from fusecl.tracer.arrays.array import as_node, assign, fitted, is_weak, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -14,9 +15,12 @@ from fusecl.tracer.functions.common import (
     Array,
     array_of,
     check_cast,
+    cycled,
     fresh,
     given,
+    is_empty,
     mask_of,
+    require_all,
     stretched,
     target_of,
 )
@@ -95,23 +99,26 @@ def copyto(dst: Array, src: Array, casting: str = "same_kind", where: Any = True
 
 
 def _mask_like(mask: Array, target: Array) -> Array:
-    if np.size(mask) != target.size:
-        raise ShapeError(f"the mask has {np.size(mask)} elements, but the array has {target.size}")
-    return np.reshape(fresh(mask, bool), target.shape)
+    mask = fresh(mask, bool)
+    if not agree(mask.size, target.size):
+        raise ShapeError(f"the mask has {mask.size} elements, but the array has {target.size}")
+    return np.reshape(mask, target.shape)
 
 
 @implements(np.putmask)
 def putmask(a: Array, /, mask: Array, values: Array) -> None:
     target = target_of(a)
     mask, values = _mask_like(mask, target), fresh(values, target.dtype)
-    if values.size:
-        cycled = np.reshape(values, ()) if values.size == 1 else np.resize(values, target.shape)
-        copyto(target, cycled, where=mask)
+    if not is_empty(values):
+        mask = mask & (on_device(values.size) > 0) if is_counted(values.size) else mask
+        values = np.reshape(values, ()) if is_one(values.size) else np.resize(values, target.shape)
+        copyto(target, values, where=mask)
 
 
 @implements(np.place)
 def place(arr: Array, mask: Array, vals: Array) -> None:
     target = target_of(arr)
-    mask, values = _mask_like(mask, target), np.ravel(fresh(vals, target.dtype))
-    turn = np.reshape(np.cumsum(mask) - 1, target.shape)
-    copyto(target, np.take(values, turn, mode="wrap"), where=mask)
+    mask, values = _mask_like(mask, target), fresh(vals, target.dtype)
+    if is_counted(values.size) or is_empty(values):
+        require_all(~mask | (on_device(values.size) > 0), "Cannot insert from an empty array!")
+    copyto(target, cycled(values, np.reshape(np.cumsum(mask) - 1, target.shape)), where=mask)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import DTypeError, ShapeError
-from fusecl.ir.sizes import bits_of, is_size, on_device, shapes_agree
+from fusecl.ir.sizes import bits_of, is_many, is_size, on_device, shapes_agree
 from fusecl.tracer.arrays.array import as_node, result_type, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -111,11 +111,11 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
 @implements(np.digitize)
 def digitize(x: Array, bins: Array, right: bool = False) -> Array:
     bins, side = array_of(bins), "left" if right else "right"
-    if bins.size < 2 or bins.ndim != 1:
+    if bins.ndim != 1 or not is_many(bins.size):
         return searchsorted(bins, x, side)
     if (edges := as_node(bins)).op == "constant":
         np.digitize(0, edges.attrs["value"])
-    descends = bins[0] > bins[-1]
+    descends = _nearest(bins, fresh(0)) > _nearest(bins, fresh(on_device(bins.size)))
     found = searchsorted(np.where(descends, np.flip(bins), bins), x, side)
     return deliver(np.where(descends, bins.size - found, found))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import DTypeError, IndexingError, ShapeError
-from fusecl.ir.sizes import greatest, is_counted, is_size, is_zero, on_device
+from fusecl.ir.sizes import are_same, greatest, is_counted, is_size, is_zero, least, on_device
 from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, result_type, view_of, wrap
 from fusecl.tracer.arrays.indexing import gather_from, scatter_into
 from fusecl.tracer.dispatch import implements
@@ -19,6 +19,7 @@ from fusecl.tracer.functions.common import (
     deliver,
     fresh,
     integers,
+    is_empty,
     one_axis,
     positions,
     replaced,
@@ -62,7 +63,9 @@ def take(a: Array, indices: Array, axis: Any = None, out: Any = None, mode: str 
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
     a = target_of(a)
     index, values = np.ravel(_indices(ind, a.size, mode)), fresh(v, a.dtype)
-    if values.size:
+    if is_counted(values.size) and not are_same([values.size], [index.size]):
+        index = fresh(index)[: index.size * least(values.size, 1)]
+    if not is_empty(values):
         scatter_into(view_of(a, (a.size,)), index, np.resize(values, index.shape), in_range=mode != "raise")
 
 

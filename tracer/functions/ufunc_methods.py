@@ -9,6 +9,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, IndexingError, UnsupportedError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.primitives.reduction import COMBINERS, identity
+from fusecl.ir.sizes import greatest
 from fusecl.tracer.arrays.array import as_node, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
 from fusecl.tracer.arrays.indexing import scatter_into
@@ -24,6 +25,7 @@ from fusecl.tracer.functions.common import (
     fresh,
     given,
     integers,
+    is_empty,
     mask_of,
     one_axis,
     positions,
@@ -183,11 +185,11 @@ def _one_at_a_time(ufunc: np.ufunc, target: Array, indices: Any, operands: list[
     columns = [np.ravel(np.broadcast_to(x, places.shape)) for x in (places, *operands)]
 
     def update(elements: Array, row: list[Array]) -> tuple[Array, None]:
-        place = row[0] % target.size
+        place = row[0] % greatest(target.size, 1)
         elements[place] = ufunc(elements[place], *row[1:])
         return elements, None
 
-    if places.size:
+    if not is_empty(places):
         target[...] = np.reshape(scan(update, np.ravel(target), columns)[0], target.shape)
 
 

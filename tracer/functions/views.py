@@ -8,7 +8,7 @@ import numpy as np
 from fusecl.ir.errors import ArgumentError, ShapeError, UnsupportedError
 from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
-from fusecl.ir.sizes import are_same, greatest, has_sizes, is_counted, is_size, least, shapes_agree
+from fusecl.ir.sizes import are_same, greatest, has_sizes, is_counted, is_size, least, on_device, shapes_agree
 from fusecl.tracer.arrays import strides
 from fusecl.tracer.arrays.array import axis_order, reshaped, view_of
 from fusecl.tracer.arrays.methods import order_for
@@ -24,6 +24,8 @@ from fusecl.tracer.functions.common import (
     of_rank,
     one_axis,
     replaced,
+    require_all,
+    require_at_least,
     sliced,
     stand_in,
 )
@@ -110,8 +112,14 @@ def expand_dims(a: Array, axis: Any) -> Array:
 @implements(np.squeeze)
 def squeeze(a: Array, axis: Any = None) -> Array:
     dropped = axis_tuple(axis if a.ndim else None, a.ndim)
-    # The rank cannot depend on the data, so asking a count for its value raises.
-    is_kept = [k not in dropped or (int(n) if is_counted(n) else n) != 1 for k, n in enumerate(a.shape)]
+    lengths = list(a.shape)
+    for k in (k for k in dropped if is_counted(a.shape[k])):
+        # With no axis the rank would depend on the data, so asking the count for its value raises.
+        lengths[k] = int(a.shape[k]) if axis is None else 1
+        require_all(
+            on_device(a.shape[k]) == 1, "cannot squeeze out an axis whose length is not 1", ShapeError
+        )
+    is_kept = [k not in dropped or n != 1 for k, n in enumerate(lengths)]
     np.squeeze(np.broadcast_to(0, [2 if kept else 1 for kept in is_kept]), axis)
     return with_axes(array_of(a), [k for k in range(a.ndim) if is_kept[k]])
 
@@ -212,9 +220,9 @@ def sliding_window_view(
             f"window_shape has {len(windows)} entries, but there are {len(axes)} axes to slide along"
         )
     for k, window in zip(axes, windows, strict=True):
-        if not 0 <= window <= shape[k]:
-            raise ShapeError("window shape cannot be negative, or larger than input array shape")
-        shape[k] -= window - 1
+        require_at_least(window, 0, "window shape cannot be negative")
+        require_at_least(shape[k], window, "window shape cannot be larger than input array shape")
+        shape[k] = greatest(shape[k] - window + 1, 0)
     shape += windows
     return view_of(array_of(x), Region.of_axes(x.ndim, shape, [*range(x.ndim), *axes]), writeable)
 

@@ -1,0 +1,111 @@
+"""Functions of arrays whose length the data decide, at the lengths where NumPy's own code branches."""
+
+import warnings
+
+import numpy as np
+import pytest
+from fuzz.program import execute
+from harness import assert_same
+from padding import Interpreted
+
+from fusecl import compile
+
+PROGRAM = """import numpy as np
+def program(x, keep):
+    at = np.flatnonzero(keep)
+    v, m, r = x[at], np.outer(x, x[:3])[at], x.copy()
+    {}
+"""
+ON_THE_DEVICE = [
+    "b = v > 0; np.add.at(b, at // 2, 1); np.power.at(v, at // 2, 2); return b, v",
+    "np.putmask(r, x > 0, v); np.put(x, [1, 2, 3], v); return r, np.resize(v, 7), np.array_equal(v, x[:2])",
+    "return np.insert(x, at[::-1], v), np.insert(v, len(v), 5), np.digitize(x, np.sort(v))",
+    "return np.gradient(v), np.quantile(v, 0.25)",
+]
+STATEMENTS = [
+    *ON_THE_DEVICE,
+    "np.putmask(v, v > 0, x); np.put(r, at, v); return v, r, np.resize(x, len(v)), np.tile(x, len(v))",
+    "np.place(r, x > 99, v); return r",
+    "np.place(r, x > 0, v); return r",
+    "return np.resize(x, len(v) - 1)",
+    "return np.array_equal(v, v[v > 0]), np.array_equal(m, m[:, :2]), np.array_equal(m, v)",
+    "return np.percentile(m, [10, 50], 0)",
+    "return np.median(v), np.nanquantile(v, 0.5), np.quantile(m, 0.5, 1), np.average(m, 1, m * m + 1)",
+    "return np.average(v, weights=at + 1)",
+    "return np.gradient(v, edge_order=2), np.gradient(m, at * at, axis=0, edge_order=2)",
+    "return np.insert(v, 0, v), np.insert(v, slice(0, None, 2), 9), np.insert(m, -1, v, 1)",
+    "return np.insert(m, 1, x[:3], 0), np.insert(v, [0, -1, 0], [1, 2, 3]), np.insert(x, at[0], v)",
+    "return np.digitize(x, np.sort(v)[::-1], True)",
+    "return np.squeeze(m, 0) + 1",
+    "return np.pad(v, 4, 'reflect'), np.pad(m, 2, 'wrap'), np.pad(v, (0, 3), 'symmetric')",
+    "return np.lib.stride_tricks.sliding_window_view(v, 3).sum(1)",
+    "return [f(v, x[:4], mode) for f in (np.convolve, np.correlate) for mode in ('same', 'valid', 'full')]",
+    "return np.int64(3)[np.int64(3) > keep.sum()]",
+]
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**11)
+
+
+def check_every_count(statement, **options):
+    function = execute(PROGRAM.format(statement))["program"]
+    compiled, x = compile(function, **options), np.array([3.0, -1, 4, 2, -5, 9])
+    for count in (6, 0, 1, 2, 3, 4):
+        keep = np.arange(6) < count
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                expected = function(theirs := x.copy(), keep)
+        except (ValueError, IndexError, ZeroDivisionError) as error:
+            with pytest.raises(type(error)):
+                compiled(x.copy(), keep)
+        else:
+            assert_same((compiled(ours := x.copy(), keep), ours), (expected, theirs))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_every_count(interpreted, statement, dynamic):
+    check_every_count(statement, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("statement", ON_THE_DEVICE)
+def test_on_the_device(statement):
+    check_every_count(statement)
+
+
+@pytest.mark.parametrize(
+    "expression", ["np.quantile(e, 0.5)", "np.percentile(e, [5], 0)", "np.insert(v, idx + 3, 0)"]
+)
+def test_what_numpy_refuses(cases, expression):
+    cases.refused(expression)
+
+
+def test_insertion_at_traced_places(cases):
+    cases.sweep(
+        "np.insert(v, idx, w), np.insert(m, idx[0], u, 1), np.insert(m, -idx, v, 0)", ("?", "i1", "c8")
+    )
+
+
+def test_slices_of_one_length_are_known_to_agree():
+    def second_differences(x):
+        v = np.sort(x[x > 0])
+        return np.diff(v)[1:] - v[1:-1] + v[2:] - v[:-2]
+
+    assert not compile(second_differences).lower(np.ones(9))._traced.checks
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_products_of_counts_take_the_memory_that_they_need(dynamic):
+    def tables(labels, calls):
+        calls += 1
+        kinds = np.unique(labels)
+        return np.outer(kinds, kinds), (labels[:9000, None] == kinds).T, len(kinds)
+
+    compiled, calls = compile(tables, dynamic=dynamic), np.zeros(1)
+    for kinds in (3, 700, 5):
+        labels = np.arange(300_000, dtype=np.int32) % kinds
+        assert_same(compiled(labels, calls), tables(labels, 0))
+    assert calls == 3 and compiled.lower(labels, calls).planned_bytes < 2**27
