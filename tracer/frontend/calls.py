@@ -101,7 +101,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     if session.scratch.traced:
         args, kwargs = session.lifted(args), session.lifted(kwargs)
-    owner = getattr(function, "__self__", None) if type(function) in _BOUND else None
+    owner: Any = getattr(function, "__self__", None) if type(function) in _BOUND else None
     is_symbolic = any_symbolic([args, *kwargs.values()])
     if (result := python_calls.call(session, callee, function, args, kwargs)) is not NotImplemented:
         return result
@@ -112,6 +112,8 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return converted(source)(*args, **kwargs)
     if is_symbolic and _may_be_rewritten(inner := getattr(function, "__func__", function)):
         return converted(inner)(*([] if inner is function else [owner]), *args, **kwargs)
+    if is_symbolic and kinds.is_frozen_distribution(owner) and hasattr(owner.dist, function.__name__):
+        return _call(getattr(owner.dist, function.__name__), *args, *owner.args, **kwargs, **owner.kwds)
     if generators := [x for x in (owner, *args, *kwargs.values()) if draws.is_generator(x)]:
         if function.__name__ == "shuffle" and is_symbolic:
             raise located(UnsupportedError("shuffle cannot be compiled. Write x[rng.permutation(len(x))]"))

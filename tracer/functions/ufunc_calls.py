@@ -1,7 +1,7 @@
 """Calls of elementwise ufuncs: NumPy's promotion, `out=` and `where=`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,7 @@ def call(
     order: str = "K",
     subok: bool = True,
     signature: Any = None,
+    apply: Callable[[np.ufunc, list[Node]], list[Node]] = apply,
 ) -> Any:
     if ufunc.__name__ in _COMPARISONS:
         inputs = tuple(_exactly_comparable(*inputs))

@@ -60,6 +60,12 @@ def is_device_array(value: Any) -> bool:
     return module_of_class(type(value)) == "fusecl.runtime.array"
 
 
+def is_frozen_distribution(value: Any) -> bool:
+    """Such as `scipy.stats.norm(0, 2)`."""
+    cls = type(value)
+    return package_of(module_of_class(cls)) == "scipy" and cls.__name__ == "rv_continuous_frozen"
+
+
 def is_plain_object(value: Any, installed: Callable[[str], bool] = is_installed) -> bool:
     """An instance of a class of the user's."""
     cls = type(value)

@@ -36,7 +36,7 @@ def _one_minus(x: Any) -> Any:
     return -(x - 1) if _is_complex(x) else 1 - x
 
 
-def _digamma(x: Term) -> Any:
+def digamma(x: Term) -> Any:
     """Stirling's series, ten steps further up. A negative `x` is reflected."""
     is_negative = x < 0
     near = (1 - x).where(is_negative, x)
@@ -163,8 +163,8 @@ PARTIALS: dict[str, tuple[Partial | None, ...]] = {
     "arctanh": (_arctanh,),
     "erf": (lambda t, y, x: t * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))),),
     "erfc": (lambda t, y, x: t * (np.exp(-(x * x)) * (-2 / math.sqrt(math.pi))),),
-    "gamma": (lambda t, y, x: t * (y * _digamma(x)),),
-    "lgamma": (lambda t, y, x: t * _digamma(x),),
+    "gamma": (lambda t, y, x: t * (y * digamma(x)),),
+    "lgamma": (lambda t, y, x: t * digamma(x),),
 }
 """For each operand. None is for one that the result does not vary with."""
 PIECEWISE = ("maximum", "minimum", "absolute")

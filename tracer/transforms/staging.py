@@ -31,7 +31,7 @@ def stop_gradient(leaf: Any) -> Any:
 
 def _unmarked(graph: Graph) -> Graph:
     def unmark(_: Node, node: Node) -> Node:
-        if node.op == "stop_gradient":
+        if node.op in ("stop_gradient", "with_slopes"):
             return node.inputs[0]
         bodies = {role: _unmarked(body) for role, body in subgraphs(node).items()}
         return node.with_attrs(**bodies) if bodies else node
@@ -40,7 +40,7 @@ def _unmarked(graph: Graph) -> Graph:
 
 
 def splice(graph: Graph, operands: Sequence[Node]) -> list[Node]:
-    """The graph's outputs in the present trace. The outermost derivative drops `stop_gradient`'s marks."""
+    """The graph's outputs in the present trace. The outermost derivative drops the marks for derivatives."""
     return inline(graph if is_differentiated(current_trace()) else _unmarked(graph), operands)
 
 

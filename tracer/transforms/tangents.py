@@ -155,7 +155,8 @@ RULES: dict[str | tuple[str, str | None], Callable[[Node, Tangents], Node | None
 
 def _elementwise(node: Node, tangents: Tangents, mode: Mode) -> Node | None:
     shares, values = [], [Term(x) for x in (node, *node.inputs)]
-    for position, (partial, t) in enumerate(zip(PARTIALS[node.op], tangents, strict=True)):
+    partials = node.attrs.get("partials") or PARTIALS[node.op]
+    for position, (partial, t) in enumerate(zip(partials, tangents, strict=True)):
         if partial and t:
             share = partial(Term(t), *values).node
             if node.op not in PIECEWISE:
@@ -168,7 +169,7 @@ def _elementwise(node: Node, tangents: Tangents, mode: Mode) -> Node | None:
 
 
 def _tangent(node: Node, tangents: Tangents, mode: Mode) -> Node | None:
-    if node.op in PARTIALS:
+    if node.op in PARTIALS or node.op == "with_slopes":
         return _elementwise(node, tangents, mode)
     if node.op not in EXPANSIONS:
         return RULES[node.op](node, tangents)

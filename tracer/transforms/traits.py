@@ -25,6 +25,7 @@ _SINGULAR = frozenset(
             "log10",
             "log1p",
             "ldexp",
+            "with_slopes",
         ),
         *("tan", "arcsin", "arccos", "arctan2", "sinh", "cosh", "arccosh", "arctanh", "remainder", "fmod"),
     ]

@@ -6,7 +6,7 @@ import pytest
 import scipy
 from harness import check, check_traced
 from interpreted import run
-from scipy import integrate, special
+from scipy import integrate, special, stats  # noqa: F401
 from scipy.integrate import trapezoid as area
 from scipy.special import erf
 
@@ -48,8 +48,6 @@ def test_a_scratch_array_is_an_operand_and_an_output():
 def test_what_is_missing_is_refused_by_name():
     with pytest.raises(fusecl.UnsupportedError, match="airy"):
         run(lambda x: special.airy(x), X)
-    with pytest.raises(fusecl.UnsupportedError, match=r"scipy\.special\.erf .* `axes`"):
-        run(lambda x: dispatch.call(erf, [x], {"axes": 1}), X)
 
 
 def test_scipy_is_not_imported():

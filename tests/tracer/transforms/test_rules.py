@@ -10,6 +10,7 @@ from compaction import flagged_first
 from harness import assert_same
 from interpreted import run, traced
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
 
 from fusecl import nn
 from fusecl.ir import batching
@@ -60,6 +61,7 @@ for ufunc in (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, 
 for ufunc in (np.absolute, np.arctanh, nn.erf, nn.relu, nn.gelu, nn.silu, nn.softmax, nn.log_softmax):
     unary(ufunc, -0.5)
 unary(np.arccosh, 1)
+case("given slopes", lambda x, y: special.xlogy(x, y) * special.j0(y), (2, 3), (3,))
 case("special", lambda x: np.array([math.erfc(x[0]), math.gamma(x[1] - 1), math.lgamma(x[2])]), (3,))
 for ufunc in (np.absolute, np.conjugate, np.sqrt, np.log, np.arccosh, np.angle, np.cumprod, np.fft.fft):
     as_complex(ufunc.__name__, ufunc)
@@ -297,6 +299,7 @@ def test_every_primitive_has_a_derivative_or_is_declared_to_have_none():
     ruled = {key if isinstance(key, str) else key[0] for key in tangents.RULES} | {
         *FORWARD,
         *tangents.PARTIALS,
+        "with_slopes",
     }
     assert set(FORWARD) == set(REVERSE)
     assert ruled.isdisjoint(tangents.NOT_DIFFERENTIABLE)
@@ -311,4 +314,5 @@ def test_every_primitive_has_a_batching_rule():
 def test_the_cases_reach_every_differentiable_primitive():
     graphs = (traced(function, *draws(name, 1)[0]).graph for name, (function, _) in CASES.items())
     reached = {node.op for graph in graphs for node in all_nodes(graph)}
-    assert reached >= set(PRIMITIVES) - tangents.NOT_DIFFERENTIABLE - NEED_NO_RULE
+    # `with_slopes` exists only under a derivative.
+    assert reached >= set(PRIMITIVES) - tangents.NOT_DIFFERENTIABLE - NEED_NO_RULE - {"with_slopes"}

@@ -1,0 +1,1 @@
+"""`scipy.special`. The formulas are written on terms, and `ufuncs.py` gives them SciPy's types."""
