@@ -2,7 +2,7 @@
 
 from importlib import metadata as _metadata
 
-from fusecl import nn, testing
+from fusecl import array_api, nn, testing
 from fusecl.arguments import Spec
 from fusecl.compiled import Compiled, RetracingWarning, StaleCaptureWarning, compile
 from fusecl.importers import load_model
@@ -22,7 +22,7 @@ from fusecl.ir.errors import (
     UnsupportedError,
 )
 from fusecl.ir.layout import BlockingDesc, TensorDesc
-from fusecl.placement import to_device
+from fusecl.placement import from_dlpack, from_pyopencl, to_device
 from fusecl.runtime.array import Array
 from fusecl.runtime.device import Device, default_device, devices
 from fusecl.tracer.annotations import name, reorder
@@ -55,11 +55,14 @@ __all__ = [
     "TensorDesc",
     "TracedValueError",
     "UnsupportedError",
+    "array_api",
     "compile",
     "cond",
     "default_device",
     "devices",
     "fori_loop",
+    "from_dlpack",
+    "from_pyopencl",
     "grad",
     "jvp",
     "load_model",

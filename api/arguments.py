@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.options import Options
@@ -192,10 +192,29 @@ class Binder:
         if argument_root(name) not in self.lessons.live:
             return value
         inner = value.value if type(value) is Static else value
-        return value if isinstance(inner, _NEVER_LIVE) or is_traced(inner) else Live(inner)
+        return (
+            value if isinstance(inner, _NEVER_LIVE) or is_traced(inner) or is_tensor(inner) else Live(inner)
+        )
 
     def name_at(self, position: int) -> str:
         return self.positional[position] if position < len(self.positional) else f"arg{position}"
+
+
+def is_tensor(leaf: Any) -> bool:
+    """Whether it is another library's array, such as PyTorch's."""
+    cls = type(leaf)
+    return hasattr(cls, "__dlpack__") and not issubclass(cls, np.ndarray | Array)
+
+
+def tensor_values(tensor: Any) -> NDArray[Any]:
+    """A NumPy array on its memory."""
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise DTypeError(
+            f"a {type(tensor).__name__} must be in the host's memory and have one of NumPy's dtypes, and "
+            f"DLPack must export it: {error}"
+        ) from None
 
 
 def _run_time_key(leaf: Any) -> Any:
@@ -277,6 +296,8 @@ class Call:
                 continue
             else:
                 try:
+                    if is_tensor(leaf):
+                        leaf = self.leaves[position] = tensor_values(leaf)
                     if (key := _run_time_key(leaf)) is None:
                         leaf = self.leaves[position] = Live(leaf) if _is_always_live(leaf) else leaf
                         keys.append(leaf.key if isinstance(leaf, Static) else _static_key(leaf))

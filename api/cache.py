@@ -92,7 +92,8 @@ class Cache:
                 self._binder.lessons.varying.add(cause.path)
             result, call = self._attempted(args, kwargs, self._adopted)
             self._compilations += 1
-            self._warn_of_retracing(call, cause, result[1])
+            if not self._options.is_eager:
+                self._warn_of_retracing(call, cause, result[1])
             return result[0], call
 
     def grow(self, entry: Entry, call: Call, rooms: Values) -> None:
@@ -121,7 +122,7 @@ class Cache:
 
     def _family(self, key: Key) -> Family:
         if key not in self._families:
-            self._families[key] = Family(self._options.dynamic)
+            self._families[key] = Family(self._options.dynamic, self._options.is_eager)
             _keep_latest(self._families)
         return self._families[key]
 

@@ -83,8 +83,8 @@ class SharedTrace:
 
 
 class Family:
-    def __init__(self, dynamic: bool | str) -> None:
-        self._dynamic = dynamic
+    def __init__(self, dynamic: bool | str, is_eager: bool = False) -> None:
+        self._dynamic, self._is_eager = dynamic, is_eager
         self._first: Lengths | None = None
         self._varying: set[Place] = set()
         self._traces: list[SharedTrace] = []
@@ -107,6 +107,8 @@ class Family:
         """
         if self._first:
             self._varying |= {place for place, n in lengths.items() if n != self._first[place]}
+        elif self._is_eager and len({x.shape for x in call.arrays}) == 1 and call.arrays[0].size < _LARGE:
+            self._varying |= set(lengths)  # Nothing is broadcast, so a length of 1 is like any other.
         elif self._dynamic is True:
             self._varying |= {place for place, n in lengths.items() if _is_likely_to_vary(call, place, n)}
         if not self._dynamic:

@@ -25,6 +25,8 @@ class Options:
     tune: bool
     captures: str = "snapshot"
     dynamic: bool | str = "auto"
+    is_eager: bool = False
+    """For an operation on `Array`s, which all of a program's dtypes and shapes pass through."""
 
     def __post_init__(self) -> None:
         if self.outputs and len(set(self.outputs)) < len(self.outputs):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecl import reference
-from fusecl.arguments import Call
+from fusecl.arguments import Call, is_tensor, tensor_values
 from fusecl.compiled import Compiled, unbound
 from fusecl.ir.interpreter import interpret
 from fusecl.runtime.array import Array
@@ -89,6 +89,7 @@ class _Tolerance:
 
 
 def _copied(leaf: Any) -> Any:
+    leaf = tensor_values(leaf) if is_tensor(leaf) else leaf
     return copy.copy(leaf) if isinstance(leaf, np.ndarray | Array) else leaf
 
 

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from fusecl.ir.errors import ArgumentError, UnsupportedError
 from fusecl.runtime.array import Array
-
-_OVERLAP_EFFORT: Any = 10**6
+from fusecl.runtime.views import overlap
 
 
 def are_safe_to_write(arguments: Sequence[Any], written: Collection[int], taken: Iterable[int] = ()) -> bool:
@@ -28,6 +27,10 @@ def are_safe_to_write(arguments: Sequence[Any], written: Collection[int], taken:
                 owner = base
         elif type(owner) is not Array:
             continue
+        elif owner._lease.is_shared or (owner._view and position in written):
+            return False
+        else:
+            owner = owner._lease
         if (identity := id(owner)) in owners:
             return False
         owners.add(identity)
@@ -37,33 +40,29 @@ def are_safe_to_write(arguments: Sequence[Any], written: Collection[int], taken:
 def refuse_unsafe_writes(arguments: Sequence[Any], names: Sequence[str], written: Collection[int]) -> None:
     for position in written:
         target, name = arguments[position], names[position]
-        if isinstance(target, np.ndarray) and _may_overlap_itself(target):
+        strides, is_writeable = _strides_and_access(target)
+        if _may_overlap_itself(target.shape, strides, target.dtype.itemsize):
             raise ArgumentError(f"the function writes to `{name}`, whose elements overlap. Pass a copy")
-        if isinstance(target, np.ndarray) and not target.flags.writeable:
+        if not is_writeable:
             raise ArgumentError(f"the function writes to `{name}`, which is read-only. Pass a copy")
         for other, argument in enumerate(arguments):
-            if other != position and _overlap(target, argument):
+            if other != position and overlap(target, argument):
                 raise UnsupportedError(
                     f"the function writes to `{name}`, which shares memory with `{names[other]}`. Pass a "
                     "copy, or pass the array once and take the views inside the function"
                 )
 
 
-def _may_overlap_itself(array: NDArray[Any]) -> bool:
-    if array.flags.forc:
-        return False
-    span = array.itemsize
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+def _strides_and_access(array: NDArray[Any] | Array) -> tuple[tuple[int, ...], bool]:
+    if isinstance(array, Array):
+        return (view := array._place()).strides, view.is_writeable
+    return array.strides, array.flags.writeable
+
+
+def _may_overlap_itself(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    span = itemsize
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)) if 0 not in shape else ():
         if extent > 1 and stride < span:
             return True
         span += stride * (extent - 1)
     return False
-
-
-def _overlap(first: Any, second: Any) -> bool:
-    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
-        return first is second
-    try:
-        return np.shares_memory(first, second, max_work=_OVERLAP_EFFORT)
-    except np.exceptions.TooHardError:
-        return True

@@ -82,6 +82,7 @@ class Connection:
         self.constants: weakref.WeakValueDictionary[Hashable, Lease] = weakref.WeakValueDictionary()
         """By their contents. The executables that use one keep it alive."""
         self.constants_lock = threading.RLock()
+        self.copiers: dict[int, cl.Kernel] = {}
         self.staging = None if target.is_cpu else Staging(self.queue)
         self.driver_caches = device.platform.name == POCL
         """PoCL has a disk cache of its own, and would compile everything a second time to give a binary."""
@@ -125,6 +126,11 @@ class Device:
     @property
     def driver(self) -> str:
         return f"{self._device.platform.name.strip()} {self._device.driver_version.strip()}"
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """pyopencl's, in which all of the device's work runs in order."""
+        return connect(self).queue
 
     def memory_stats(self) -> MemoryStats:
         return connect(self).pool.stats()

@@ -14,16 +14,12 @@ from fusecl.ir.graph import Graph
 from fusecl.ir.layout import TensorDesc
 from fusecl.ir.plan import Edges, Launch, Plan
 from fusecl.runtime import transfers
-from fusecl.runtime.array import Array, PendingCheck
+from fusecl.runtime.array import Array, Checks, PendingCheck, copy_into, dense_copy, host_memory, still_open
 from fusecl.runtime.constants import shared_copy
 from fusecl.runtime.device import Connection, Device, connect, fault
 from fusecl.runtime.pool import Lease
 from fusecl.runtime.replay import Replay
 from fusecl.runtime.sizing import CallSizes, trimmed
-
-_MOST_PENDING_CHECKS = 32
-
-Checks = tuple[PendingCheck, ...]
 
 
 class Executable:
@@ -68,12 +64,16 @@ class Executable:
         values: dict[int, Any] = {}
         leases: dict[int, Lease] = {}
         borrowed: dict[int, NDArray[Any]] = {}
+        copies: dict[int, Array | None] = {}
         checks: Checks = ()
+        is_shared = False
         try:
             for position, slot, dtype, number in self._inputs:
                 if type(argument := arguments[position]) is Array:
-                    values[slot] = argument._lease.block.buffer
-                    checks += argument._checks
+                    values[slot] = (lease := argument._lease).block.buffer
+                    checks, is_shared = checks + lease.checks, is_shared or lease.is_shared
+                    if argument._view:
+                        values[slot], copies[position] = _lent(connection, argument, position in self.written)
                 elif number:
                     values[slot] = number(argument)
                 else:
@@ -103,11 +103,14 @@ class Executable:
                     ]
             finally:
                 # Also after Ctrl-C: the caller's memory must not be used once the call is over.
-                connection.queue.finish() if borrowed else connection.queue.flush()
+                connection.queue.finish() if borrowed or is_shared else connection.queue.flush()
             if self._demands:
                 sizes.require_room(self._integers(self._demands, leases, borrowed))
             if checks or self._checks:
                 checks = self._checked(arguments, on_device, leases, checks)
+            for position, copy in copies.items():
+                if copy is not None and position in self.written:
+                    copy_into(arguments[position], copy)
             results = self._written_back(connection, arguments, leases, borrowed) if self._writes else {}
             described = sizes.results
             if self._edges.counts:
@@ -116,7 +119,9 @@ class Executable:
                 leases |= {x.slot: trimmed(connection, leases[x.slot], x.desc) for x in counted if on_device}
             for name, slot, desc, signature in described:
                 if on_device:
-                    results[name] = Array(self._device, leases[slot], desc, signature, checks)
+                    results[name] = Array(self._device, leases[slot], desc, signature)
+                    if checks:
+                        leases[slot].checks = checks
                 elif slot in borrowed and slot in sizes.small:
                     results[name] = borrowed[slot]
                 else:
@@ -128,6 +133,7 @@ class Executable:
             # A traceback keeps this frame, and must not keep the device's memory.
             del values
             leases.clear()
+            copies.clear()
 
     def _integers(
         self, names: Mapping[int, str], leases: Mapping[int, Lease], borrowed: Mapping[int, NDArray[Any]]
@@ -159,12 +165,12 @@ class Executable:
         self, arguments: Sequence[Any], on_device: bool, leases: Mapping[int, Lease], inherited: Checks
     ) -> Checks:
         """What the results still have to pass. Nothing reaches the host before it has passed."""
-        checks = _still_open(inherited)
+        checks = still_open(inherited)
         for name, failure in self._checks.items():
             checks += (PendingCheck(self._device, leases[self._outputs[name][0]], failure),)
         written_arrays = [arguments[k] for k in self.written if type(arguments[k]) is Array]
         for array in written_arrays:
-            array._checks = checks
+            array._lease.checks = checks
         if not on_device or len(written_arrays) < len(self.written):
             for check in checks:
                 check.raise_if_failed()
@@ -190,11 +196,10 @@ class Executable:
         return results
 
 
-def _still_open(inherited: Checks) -> Checks:
-    """A result inherits its operands' checks. In a long chain of calls they are settled now and then."""
-    checks = dict.fromkeys(inherited)
-    if len(checks) > _MOST_PENDING_CHECKS:
-        for check in checks:
-            check.settle()
-    failed = [check for check in checks if check.has_failed]
-    return tuple(failed[:1] or (check for check in checks if check.flag))
+def _lent(connection: Connection, view: Array, is_written: bool) -> tuple[Any, Array | None]:
+    """What a kernel takes for a view, and the dense copy that this is of, if it needs one."""
+    memory = host_memory(view) if connection.reads_any_pointer and view.size else None
+    if memory is not None and memory.flags.c_contiguous:
+        return transfers.borrow(connection, memory, is_written), None
+    copy = dense_copy(view)
+    return copy._lease.block.buffer, copy

@@ -17,7 +17,7 @@ from fusecl.ir.errors import OutOfMemoryError
 
 _SIGNIFICANT_BITS, _SMALLEST_STEP_BITS = 3, 10
 _MOST_SLACK = 8
-_ALIGNMENT = 128
+ALIGNMENT = 128
 _ALWAYS_KEPT = 16 * 2**20
 _EXHAUSTED = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -48,8 +48,11 @@ class Block:
 class Lease:
     """A block until nothing refers to this any more."""
 
-    __slots__ = ("__weakref__", "block")
     block: Block
+    checks: tuple[Any, ...] = ()
+    """What the contents have yet to pass. The `Array`s that view one block share them."""
+    is_shared = False
+    """Whether another library can reach the block at any time, so that work on it must be waited for."""
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -170,8 +173,8 @@ class Pool:
         size, flags = max(nbytes, 1), cl.mem_flags.READ_WRITE
         try:
             if self.shares_memory:
-                spacious = np.empty(size + _ALIGNMENT, np.uint8)
-                host = spacious[-spacious.ctypes.data % _ALIGNMENT :][:size]
+                spacious = np.empty(size + ALIGNMENT, np.uint8)
+                host = spacious[-spacious.ctypes.data % ALIGNMENT :][:size]
                 buffer = cl.Buffer(self._queue.context, flags | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
                 return Block(buffer, nbytes, host)
             buffer = cl.Buffer(self._queue.context, flags, size)

@@ -131,7 +131,7 @@ class _Outputs:
         if leaf._form is Form.ARRAY:
             return lambda outputs, _: outputs[key]
         unbox = operator.methodcaller("item") if leaf._form is Form.WEAK else operator.itemgetter(())
-        return lambda outputs, _: unbox(x) if isinstance(x := outputs[key], np.ndarray) else x
+        return lambda outputs, _: unbox(x) if isinstance(x := outputs[key], np.ndarray) else x._as_scalar()
 
     def _from_argument(self, leaf: TracedArray) -> Fetch | None:
         position = self._positions.get(leaf._storage)

@@ -121,6 +121,8 @@ class TracedArray(ArraySurface):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    device = "cpu"
+    """As NumPy's arrays say."""
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.dtype.itemsize)
     T = property(lambda self: self.transpose())
@@ -140,6 +142,10 @@ class TracedArray(ArraySurface):
         if self._form is Form.WEAK and self.dtype.kind == "c":
             return self._operate(np.conjugate, self)
         return super().conjugate(out)
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> TracedArray:
+        """All of a compiled function's arrays are on its device."""
+        return self
 
     def __copy__(self) -> TracedArray:
         return self.copy("K") if self._form is Form.ARRAY else self

@@ -21,7 +21,7 @@ COMPARISONS = {
     **{"eq": np.equal, "ne": np.not_equal},
 }
 UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
-_SAME_AS_FUNCTION = (
+SAME_AS_FUNCTION = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod"),
     *("cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat"),
     *("round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
@@ -108,5 +108,5 @@ def _add_method(name: str, function: Callable[..., Any]) -> None:
 
 for _name, _ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
     _add_operator(_name, _ufunc)
-for _name in _SAME_AS_FUNCTION:
+for _name in SAME_AS_FUNCTION:
     _add_method(_name, getattr(np, _name))
