@@ -27,7 +27,7 @@ from fusecl.runtime.array import Array
 from fusecl.runtime.device import Device, default_device, devices
 from fusecl.tracer.annotations import name, reorder
 from fusecl.tracer.control_flow import cond, fori_loop, scan, while_loop
-from fusecl.tracer.frontend.draws import FrozenRandomWarning
+from fusecl.tracer.frontend.frozen_draws import FrozenRandomWarning
 from fusecl.transforms import grad, jvp, stop_gradient, value_and_grad, vjp, vmap
 
 __version__ = _metadata.version("fusecl")

@@ -228,7 +228,7 @@ def _run_time_key(leaf: Any) -> Any:
         return leaf.dtype, leaf.shape, axis_order_of(leaf)
     if isinstance(leaf, np.number | np.bool_):
         return type(leaf)
-    if isinstance(leaf, (Static, slice, *_ALWAYS_STATIC)) or callable(leaf) or kinds.is_plain_object(leaf):
+    if isinstance(leaf, (Static, slice, *_ALWAYS_STATIC)) or callable(leaf) or _is_always_live(leaf):
         return None
     raise DTypeError(
         f"a {type(leaf).__name__} cannot be traced. Pass arrays and scalars, nested in tuples, lists, dicts, "
@@ -237,7 +237,7 @@ def _run_time_key(leaf: Any) -> Any:
 
 
 def _is_always_live(leaf: Any) -> bool:
-    return (
+    return isinstance(leaf, kinds.GENERATORS) or (
         not isinstance(leaf, (Static, *_ALWAYS_STATIC)) and not callable(leaf) and kinds.is_plain_object(leaf)
     )
 

@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
+import numpy as np
+
 from fusecl import reference
 from fusecl.arguments import Binder, Call, Live, Spec, Static, quick_call
 from fusecl.cache import Cache, RetracingWarning
@@ -58,6 +60,7 @@ class Compiled:
             return call_inline(lambda: entry_point(self.__wrapped__)(*args, **kwargs), self._options.outputs)
         if reference.is_running():
             return reference.call(self.__wrapped__, args, kwargs, self._options.outputs)
+        keys: dict[int, Any] = {}
         while True:
             found = None
             if not kwargs:
@@ -70,7 +73,7 @@ class Compiled:
                 entry.refuse_unsafe_writes(values)
                 objects = call.objects
             try:
-                return entry.run(values, objects)
+                return entry.run(values, objects, keys)
             except Outgrown as outgrown:
                 rooms = outgrown.rooms
             self._cache.grow(entry, Call(self._binder, args, kwargs), rooms)
@@ -84,6 +87,8 @@ class Compiled:
         runs: list[dict[Launch, list[float]]] = []
         while len(runs) < RUNS:
             entry, values, call = self._prepared(args, kwargs)
+            state = entry.trace.traced.state
+            state.put_keys(values, dict.fromkeys(state.generators, np.uint64(len(runs))))
             copies, seconds = (
                 copied_arguments(values[: entry.inputs], entry.executable.written),
                 dict[Launch, list[float]](),

@@ -56,7 +56,8 @@ class Entry:
             names = [x.attrs["name"] for x in self._parameters]
             refuse_unsafe_writes(values[: self.inputs], names, self.executable.written)
 
-    def run(self, values: Sequence[Any], objects: Sequence[Any]) -> Any:
+    def run(self, values: list[Any], objects: Sequence[Any], keys: dict[int, np.uint64]) -> Any:
+        """`keys` keeps what the call draws from its generators, should it have to be made again."""
         if self._state.watched:
             try:
                 self._state.watched.follow(objects)
@@ -68,6 +69,8 @@ class Entry:
                     f"{self._name}.cache_clear()"
                 )
                 warnings.warn_explicit(message, StaleCaptureWarning, *(user_source() or ("<unknown>", 0)))
+        if self._state.generators:
+            self._state.put_keys(values, keys)
         outputs = self.executable(values[: self.inputs], self.on_device, self.sized)
         if self._sizes:
             outputs[SIZES] = self._sizes

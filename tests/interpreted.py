@@ -49,8 +49,12 @@ def _outputs(result, inputs):
 
 
 def run(function, *args, outputs=None):
-    result = traced(function, *args, outputs=outputs)
+    return run_traced(traced(function, *args, outputs=outputs), *args)
+
+
+def run_traced(result, *args):
     args = [*args, *result.state.values([])]
+    result.state.put_keys(args, {})
     inputs = args[: len(result.graph.inputs)]
     values = _outputs(result, inputs)
     for name, (error, message) in result.graph.checks.items():

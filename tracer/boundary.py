@@ -21,7 +21,7 @@ from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.paths import Path, shape_after
 from fusecl.tracer.arrays.scratch import any_symbolic
 from fusecl.tracer.frontend.calls import entry_point
-from fusecl.tracer.frontend.draws import watching_shared_generators
+from fusecl.tracer.frontend.frozen_draws import watching_shared_generators
 from fusecl.tracer.parameters import Parameter, add_parameter
 from fusecl.tracer.session import Retreat, Session
 from fusecl.tracer.sizing import SIZES, Sizing
@@ -365,9 +365,12 @@ def trace_function(
         except Retrace:
             continue
         except Error as error:
-            if not _retreats(session, error):
+            if _retreats(session, error):
+                cause = cause or error
+            elif session.has_seeded_draws and not retreat.draws_on_device:
+                retreat, cause = Retreat(draws_on_device=True), None
+            else:
                 raise cause if cause and type(error) is TooLongError else error from error.__cause__
-            cause = cause or error
         except BaseException as error:
             has_raised = bool(session.raised and session.raised[0] is error)
             raise

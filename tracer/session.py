@@ -14,7 +14,7 @@ from fusecl.ir.graph import Node, Source
 from fusecl.ir.ranges import Affine
 from fusecl.ir.sizes import Size
 from fusecl.tracer import dispatch
-from fusecl.tracer.arrays.array import TracedArray, is_traced, outer_write
+from fusecl.tracer.arrays.array import TracedArray, as_node, is_traced, outer_write
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import Memory, Scratch, is_numeric_array, storage_of, whole_of
 from fusecl.tracer.arrays.storage import Storage
@@ -45,6 +45,10 @@ class Retreat:
     unrolled_steps: int = 0
     """Loops of up to so many steps are unrolled."""
     compacts_early: bool = False
+    draws_on_device: bool = False
+    """Whether the generators that the function seeds give up NumPy's own numbers."""
+    strangers: list[tuple[Any, bytes]] = field(default_factory=list)
+    """The generators of unknown origin that earlier attempts have met, each with its state."""
 
 
 class Session(Trace):
@@ -71,6 +75,13 @@ class Session(Trace):
         self.frozen: dict[int, Any] = {}
         """The lists and dicts that stand for one of several."""
         self.stand_ins: dict[Hashable, Any] = {}
+        self.streams: dict[int, tuple[Any, Any]] = {}
+        """By their ids, the generators that draw on the device, each with its `Stream`."""
+        self.seeded: dict[int, tuple[Any, Trace]] = {}
+        """Those whose `seed` was called, and where."""
+        self.strangers: dict[int, tuple[Any, bool]] = {}
+        """Those of unknown origin, and whether the function seeds them."""
+        self.has_seeded_draws = False
 
     def compact_early(self) -> NoReturn:
         self.retreat.compacts_early = True
@@ -86,6 +97,11 @@ class Session(Trace):
     def is_in_traced_body(self) -> bool:
         """The body of `fori_loop` or `cond` is traced once, and its effects happen once."""
         return any(x.is_staged and type(x) is not Body for x in self.here.nest())
+
+    def is_drawn(self, value: TracedArray) -> bool:
+        """Whether it depends on the key of a random generator."""
+        reads = map(self.captures.inputs.get, self.here.inputs_behind(as_node(value)))
+        return any(x and kinds.is_a(x.value, kinds.GENERATORS) for x in reads)
 
     def made(self, value: Any) -> Any:
         self._births[id(value)] = value, self.here

@@ -72,6 +72,10 @@ class Trace:
         self.counter: Node | None = None
         self.most_steps = 1
         """How often this runs for each run of its parent."""
+        self.is_repeated = False
+        """Whether this is the body of a loop, or a function under `vmap`."""
+        self.extra_counter: Node | None = None
+        """An input that `repetition` has added. Whoever repeats this trace has to feed it."""
         self.assumed: list[Affine] = list(parent.assumed) if parent else []
         """Sums that are not negative here, by the conditions of the branches around."""
         self.is_raising = False
@@ -89,6 +93,12 @@ class Trace:
         self.inputs.append(node)
         self._seen.add(node)
         return node
+
+    def repetition(self) -> Node:
+        """An int64 that tells apart the runs of this trace within one run of its parent."""
+        if not (self.counter or self.extra_counter):
+            self.extra_counter = self.add_input(build.parameter("repetition", np.int64, ()))
+        return self.counter or self.extra_counter  # type: ignore[return-value]
 
     def record(self, node: Node) -> Node:
         if node not in self._seen:

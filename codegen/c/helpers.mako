@@ -1,5 +1,8 @@
 ## Functions that kernels share. T is the type with its width, S one lane of it, and N the width's suffix.
-<%! from fusecl.codegen.c.dialect import INT %>
+<%!
+    from fusecl.codegen.c.dialect import INT
+    from fusecl.ir.primitives.random import KEY_PARITY, threefry_schedule
+%>
 <%namespace name="workarounds" file="workarounds.mako"/>
 
 <%def name="mended()">${getattr(workarounds, variant)()}</%def>
@@ -31,6 +34,22 @@
         ${T} product = 1;
         for (int k = 2; k < (int)x; k++) product *= k;
         return product;
+    }
+</%def>
+
+<%def name="random_bits()">
+    // Threefry-2x32-20.
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} key, ${T} offset, ${T} counter) {
+        key += offset;
+        const uint${N} k0 = convert_uint${N}(key), k1 = convert_uint${N}(key >> 32), k2 = k0 ^ k1 ^ ${hex(KEY_PARITY)}u;
+        uint${N} x = convert_uint${N}(counter) + k0, y = convert_uint${N}(counter >> 32) + k1;
+        % for rotations, first, second, number in threefry_schedule():
+        % for distance in rotations:
+        x += y; y = (y << ${distance} | y >> ${32 - distance}) ^ x;
+        % endfor
+        x += k${first}; y += k${second} + ${number}u;
+        % endfor
+        return upsample(y, x);
     }
 </%def>
 

@@ -62,6 +62,9 @@ class Speller:
         if op == "bitcast":
             bits = self.dialect.to_bits(self.a, self.dtype, self.width)
             return self.dialect.from_bits(bits, self.result, self.width)
+        if op == "random_bits":
+            function = self.dialect.helper(op, self.dtype, self.width)
+            return f"{function}({', '.join(operand.text for operand in self.operands)})"
         is_float = self.dtype.kind == "f"
         if op in ("isnan", "isinf") and not is_float:
             return self.number(0, INT)

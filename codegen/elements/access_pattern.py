@@ -53,6 +53,8 @@ class AccessPattern:
             # Two registers a vector, because their operations overlap.
             itemsize = max((dtype.itemsize for dtype in floats or dtypes), default=1)
             self._widest = min(16, 2 * self._target.vector_bytes // itemsize)
+            if any(term.op == "random_bits" for term in self.terms):
+                self._widest = min(16, self._target.vector_bytes // 2)  # Its long chain is in 32-bit words.
         else:
             self._widest = min(8, self._target.vector_bytes // max((d.itemsize for d in loaded), default=4))
 

@@ -18,6 +18,9 @@ from fusecl.ir.index import Index, Var
 from fusecl.ir.layout import logical_index
 from fusecl.ir.primitives.reduction import identity
 
+_COSTLY_TERM = 32
+"""With so many operations for each term, a scan takes a row in each lane, though that scatters its stores."""
+
 
 def emit_map(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
     lowering, root = fused.lowering(), fused.roots[0]
@@ -89,7 +92,9 @@ def emit_scan(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
     pattern = AccessPattern(fused.dialect, [term, target], [*variables, along])
     parallel = limited(emitter, merged(variables, pattern.exprs, limits), limits, [{}])
     contiguous = [loop for loop in parallel if pattern.stride(target, loop) == 1]
-    grid = spread(emitter, pattern, parallel, limited(emitter, merged([along], ()), limits, [{}]), contiguous)
+    is_costly = emitter.target.is_cpu and pattern.work > _COSTLY_TERM * root.size
+    lanes = contiguous or (parallel if is_costly else [])
+    grid = spread(emitter, pattern, parallel, limited(emitter, merged([along], ()), limits, [{}]), lanes)
     start = emitter.literal(
         -0.0 if (combine, root.dtype.kind) == ("add", "f") else identity(combine, root.dtype), root.dtype
     )

@@ -9,6 +9,7 @@ from fusecl.ir.primitives import (
     fourier,
     indexing,
     movement,
+    random,
     reduction,
     sizing,
 )
@@ -41,6 +42,7 @@ __all__ = [
     "movement",
     "placement_of",
     "primitive_of",
+    "random",
     "reduction",
     "shown_name",
     "sizing",

@@ -37,7 +37,7 @@ UFUNCS = {name: cost for cost, names in _UFUNCS_BY_COST.items() for name in name
 """The primitives that are the NumPy ufunc of the same name, with their costs."""
 _ARITHMETIC = ("add", "subtract", "multiply", "divide")
 
-_elementwise = functools.partial(
+elementwise = functools.partial(
     primitive,
     kind=Kind.ELEMENTWISE,
     layouts=Layouts.INDIFFERENT,
@@ -71,7 +71,7 @@ def _ufunc_type(name: str, *operands: Node) -> Type:
 
 for _name, _cost in UFUNCS.items():
     _infer = functools.partial(_ufunc_type, _name)
-    _elementwise(_name, infer=_infer, cost=_cost, is_activation=_name not in _ARITHMETIC)(getattr(np, _name))
+    elementwise(_name, infer=_infer, cost=_cost, is_activation=_name not in _ARITHMETIC)(getattr(np, _name))
 
 
 def _float_type(x: Node) -> Type:
@@ -79,7 +79,7 @@ def _float_type(x: Node) -> Type:
     return x.dtype, x.shape
 
 
-@_elementwise("erf", infer=_float_type, cost=20)
+@elementwise("erf", infer=_float_type, cost=20)
 def erf(x: Value) -> Value:
     return np.vectorize(math.erf, otypes=[x.dtype])(x)
 
@@ -98,7 +98,7 @@ def _special(name: str, x: Value) -> Value:
 
 
 for _name, _cost in {"erfc": 20, "gamma": 60, "lgamma": 60}.items():
-    _elementwise(_name, infer=_float_type, cost=_cost)(functools.partial(_special, _name))
+    elementwise(_name, infer=_float_type, cost=_cost)(functools.partial(_special, _name))
 
 
 def _select_type(condition: Node, chosen: Node, other: Node) -> Type:
@@ -106,7 +106,7 @@ def _select_type(condition: Node, chosen: Node, other: Node) -> Type:
     return chosen.dtype, broadcast_shape(x.shape for x in (condition, chosen, other))
 
 
-_elementwise("select", infer=_select_type)(np.where)
+elementwise("select", infer=_select_type)(np.where)
 
 
 def _cast_type(x: Node, *, dtype: DType) -> Type:
@@ -114,7 +114,7 @@ def _cast_type(x: Node, *, dtype: DType) -> Type:
     return dtype, x.shape
 
 
-@_elementwise("cast", infer=_cast_type, is_activation=False)
+@elementwise("cast", infer=_cast_type, is_activation=False)
 def _cast(x: Value, *, dtype: DType) -> Value:
     return x.astype(dtype)
 
@@ -125,7 +125,7 @@ def _bitcast_type(x: Node, *, dtype: DType) -> Type:
     return dtype, x.shape
 
 
-@_elementwise("bitcast", infer=_bitcast_type)
+@elementwise("bitcast", infer=_bitcast_type)
 def _bitcast(x: Value, *, dtype: DType) -> Value:
     return x.view(dtype)
 
@@ -134,13 +134,13 @@ def _same_type(x: Node, **_: Any) -> Type:
     return x.dtype, x.shape
 
 
-@_elementwise("rarely", infer=_same_type, cost=0)
+@elementwise("rarely", infer=_same_type, cost=0)
 def _rarely(condition: Value) -> Value:
     """The condition itself, with the hint that it seldom holds."""
     return condition
 
 
-@_elementwise("reorder", infer=_same_type, cost=2, is_activation=False, needs_host=True)
+@elementwise("reorder", infer=_same_type, cost=2, is_activation=False, needs_host=True)
 def _reorder(x: Value, *, to: BlockingDesc, pinned: bool = False, folded: bool = False) -> Value:
     """`x`, stored in a buffer of its own as `to` says.
 
@@ -154,8 +154,8 @@ def _part_type(z: Node) -> Type:
     return np.finfo(z.dtype).dtype, z.shape
 
 
-_elementwise("real", infer=_part_type)(np.real)
-_elementwise("imag", infer=_part_type)(np.imag)
+elementwise("real", infer=_part_type)(np.real)
+elementwise("imag", infer=_part_type)(np.imag)
 
 
 def _complex_type(real: Node, imag: Node) -> Type:
@@ -163,7 +163,7 @@ def _complex_type(real: Node, imag: Node) -> Type:
     return np.result_type(real.dtype, np.complex64), broadcast_shape([real.shape, imag.shape])
 
 
-@_elementwise("complex", infer=_complex_type)
+@elementwise("complex", infer=_complex_type)
 def _complex(real: Value, imag: Value) -> Value:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real, np.complex64))
     result.real, result.imag = real, imag

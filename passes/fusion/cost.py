@@ -14,6 +14,7 @@ _LONGEST_PADDED = 32
 _CHEAP_OPERATIONS = 3
 _CHEAP_LOADS = 2
 _MEMORY_BOUND_OPERATIONS = 8
+_MANY_DRAWS = 2**21
 _BEYOND_CACHES = 4 * 2**20
 _BEYOND_A_WORK_GROUP = 2**17
 """On a GPU, a smaller array than the caches hold still costs a launch."""
@@ -67,13 +68,15 @@ class FusionCost:
     """Arithmetic on positions and scalars. In a buffer, it would hide an index's stride or a loop's limit."""
     padded: set[Node]
     """Short formulas on a slice of run-time length. In a buffer, they would cost its longest length."""
+    drawn: set[Node]
+    """Formulas on many random numbers and on no large array. Sums compute them again, and need no memory."""
 
 
 def fusion_cost(graph: Graph, target: Target, enabled: bool) -> FusionCost:
     users, outputs = graph.users(), set(graph.outputs.values())
     position = {node: number for number, node in enumerate(graph.nodes)}
     result = FusionCost(
-        {}, set(), set(), _memory_bound(graph, users, target), _indices(graph), _padded(graph)
+        {}, set(), set(), _memory_bound(graph, users, target), _indices(graph), _padded(graph), _drawn(graph)
     )
     taken: set[Node] = set()
     # From the end, so that a sum of two convolutions goes to the later one, when the earlier is there to add.
@@ -134,6 +137,20 @@ def _padded(graph: Graph) -> set[Node]:
             size = 1 + sum(sizes.get(x, 0) for x in set(node.inputs))
             sizes |= {node: size} if size <= _LONGEST_PADDED else {}
     return set(sizes)
+
+
+def _drawn(graph: Graph) -> set[Node]:
+    found: set[Node] = set()
+    positions: set[Node] = set()
+    for node in graph.nodes:
+        if node.op != "iota" and not (is_free(node) or kind_of(node) is Kind.ELEMENTWISE):
+            continue
+        large = {x for x in node.inputs if 4 * x.size > node.size}
+        if large <= positions and node.op != "random_bits":
+            positions.add(node)
+        elif all(x in found or x in positions for x in large):
+            found.add(node)
+    return {x for x in (*found, *positions) if x.size >= _MANY_DRAWS} if found else set()
 
 
 def _memory_bound(graph: Graph, users: dict[Node, list[Node]], target: Target) -> set[Node]:

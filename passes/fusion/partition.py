@@ -17,6 +17,7 @@ _MOST_OUTPUTS = 8
 _MOST_INDICES = 9
 _MOST_DIVISIONS = 16
 _MOST_RECOMPUTED = 7
+_MOST_REDRAWN = 4
 _SMALL = 16384
 """Elements that one core, or one work-group, gets through in about the time of a launch."""
 
@@ -111,6 +112,8 @@ class Partition:
             and all(group.evaluations(index) < 2 * node.size for group, index in uses if index is not None)
         ):
             return None
+        if node in self.cost.drawn and self._is_only_summed(node):
+            return None
         groups = {group for group, _ in uses}
         if node in self.cost.memory_bound and 1 < len(uses) <= _MOST_RECOMPUTED and len(groups) == 1:
             (only,) = groups
@@ -129,6 +132,13 @@ class Partition:
         if node.size == 1 and group.size > _SMALL and not (self.target.is_cpu or is_fast(node)):
             return "every work-item would compute it again"
         return None
+
+    def _is_only_summed(self, node: Node) -> bool:
+        """And a few times at most."""
+        counts = [x.evaluations(index) for x, index in self.uses[node] if x.reductions and index is not None]
+        return (
+            len(counts) == len(self.uses[node]) <= _MOST_INDICES and sum(counts) <= _MOST_REDRAWN * node.size
+        )
 
     def _overflow(self, node: Node, group: Group) -> str | None:
         if len(group.reads.keys() | set(node.inputs)) > self._most_operands:

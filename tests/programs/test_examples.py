@@ -4,9 +4,12 @@ import american_options
 import bilateral_filter
 import cavity_flow
 import kmeans
+import metropolis
 import nbody
 import numpy as np
 from harness import check
+
+import fusecl
 
 
 def test_cavity_flow():
@@ -30,3 +33,17 @@ def test_american_puts():
 def test_bilateral_filter():
     image = bilateral_filter.noisy_disc(17)
     check(lambda x, *sigmas: bilateral_filter.bilateral_filter(x, 1, *sigmas), image, 1.5, 0.25)
+
+
+def test_metropolis():
+    sampler, run = (
+        metropolis.Metropolis(metropolis.log_banana, np.zeros((300, 2)), 0),
+        fusecl.compile(metropolis.run),
+    )
+    first, samples = run(sampler, 100), run(sampler, 100)
+    assert not np.isin(first, samples).any()
+    np.testing.assert_array_equal(samples[-1], sampler.points)
+    np.testing.assert_allclose(samples.mean(axis=(0, 1)), [0, 0.5], atol=0.05)
+    np.testing.assert_allclose(samples.var(axis=(0, 1)), [1, 1.5], rtol=0.1)
+    assert sampler.proposed == 2 * 1200 * 300
+    assert 0.3 < sampler.accepted / sampler.proposed < 0.4

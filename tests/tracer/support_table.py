@@ -10,6 +10,7 @@ import numpy as np
 from fusecl.tracer.arrays.array import TracedArray
 from fusecl.tracer.dispatch import IMPLEMENTATIONS, LIMITS, name_of
 from fusecl.tracer.functions.ufunc_calls import ELEMENTWISE
+from fusecl.tracer.random.stream import METHODS
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy-support.md"
 SCIPY_PAGE = PAGE.with_name("scipy.md")
@@ -87,7 +88,10 @@ def page():
     parts.append(paragraph(f"All operators, and {listed(x for x in dir(TracedArray) if _is_usable(x))}."))
     for topic, modules in TOPICS.items():
         parts += [f"## {topic}", functions_in(modules)]
+    methods = (name for name in METHODS if not name.startswith("legacy_"))
     parts += [
+        "## Random numbers",
+        paragraph(f"These methods of a generator [draw on the device](random.md): {listed(methods)}."),
         "## Scratch arrays",
         paragraph(
             "Any array that the function makes, by NumPy or by another library, can be filled with traced "

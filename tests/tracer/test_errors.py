@@ -10,7 +10,7 @@ from harness import check_traced
 from interpreted import run, traced
 
 from fusecl.ir.errors import Error, EscapedTracerError, TracedValueError, UnsupportedError
-from fusecl.tracer.frontend.draws import FrozenRandomWarning
+from fusecl.tracer.frontend.frozen_draws import FrozenRandomWarning
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 TABLE = np.arange(6.0)
@@ -169,9 +169,10 @@ GENERATOR = np.random.default_rng(0)
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda: np.random.rand(3),
-        lambda: np.random.default_rng().random(3),
-        lambda: GENERATOR.random(3),
+        lambda: np.random.hypergeometric(5, 5, 2),
+        lambda: np.random.default_rng().hypergeometric(5, 5, 2),
+        lambda: len(GENERATOR.choice(["one", "three"])),
+        lambda: np.ones(GENERATOR.integers(1, 4)).sum(),
         lambda: random.random(),
     ],
 )

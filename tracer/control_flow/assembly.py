@@ -8,6 +8,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.primitives.control import fixed_steps
+from fusecl.tracer.arrays.paths import integer
 from fusecl.tracer.control_flow.failures import Failures
 from fusecl.tracer.trace import Trace
 
@@ -25,7 +26,7 @@ class OpenLoop:
     ) -> None:
         self.trace, self.bounds, self.stride = trace, bounds, stride
         self.counter = trace.add_input(build.parameter(name, np.int64, ()))
-        trace.counter = self.counter if bounds else None
+        trace.counter, trace.is_repeated = self.counter if bounds else None, True
         if bounds:
             trace.ranges.add_counter(self.counter, bounds[0], bounds[1], stride)
             low, high = trace.ranges[self.counter]
@@ -52,6 +53,8 @@ class OpenLoop:
 
     def finish(self, outer: Trace) -> list[Node]:
         """The loop's results."""
+        if steps := self.trace.extra_counter:
+            self.add_carried(integer(0), steps, build.make("add", steps, integer(1)))
         failures = Failures(self.trace.merged_checks(limit=1))
         if failures.checks:
             earlier, remaining = self.parameter("failed", failures.none), None

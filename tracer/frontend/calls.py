@@ -20,6 +20,7 @@ from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
 from fusecl.tracer.arrays.surface import leaves_of
 from fusecl.tracer.frontend import draws, effects, numpy_calls, python_calls, scalars
 from fusecl.tracer.frontend.conversion import converted, is_users
+from fusecl.tracer.frontend.frozen_draws import is_generator
 from fusecl.tracer.frontend.operands import users_method
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.state import kinds
@@ -114,17 +115,12 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return converted(inner)(*([] if inner is function else [owner]), *args, **kwargs)
     if is_symbolic and kinds.is_frozen_distribution(owner) and hasattr(owner.dist, function.__name__):
         return _call(getattr(owner.dist, function.__name__), *args, *owner.args, **kwargs, **owner.kwds)
-    if generators := [x for x in (owner, *args, *kwargs.values()) if draws.is_generator(x)]:
-        if function.__name__ == "shuffle" and is_symbolic:
-            raise located(UnsupportedError("shuffle cannot be compiled. Write x[rng.permutation(len(x))]"))
-        return draws.drawn(
-            session, generators[0], lambda: _call_library(session, function, owner, args, kwargs)
-        )
-    if function is np.random.default_rng and all(seed is None for seed in (*args, *kwargs.values())):
-        draws.warn_of_frozen_draws("an unseeded generator")
+    library = partial(_call_library, session, function, owner)
+    if (result := draws.call(session, function, owner, args, kwargs, library)) is not NotImplemented:
+        return result
     if not effects.may_call(session, function, args):
         return None
-    return _call_library(session, function, owner, args, kwargs)
+    return library(args, kwargs)
 
 
 _BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
@@ -178,7 +174,7 @@ def _call_library(
     try:
         if is_dispatched and any_symbolic([args, *kwargs.values()]):
             return numpy_calls.call_numpy(function, args, kwargs)
-        if package in ("numpy", "builtins") and not draws.is_generator(owner):
+        if package in ("numpy", "builtins") and not is_generator(owner):
             return _adopted(
                 session, _ZEROED.get(function, function) if package == "numpy" else function, args, kwargs
             )
@@ -215,7 +211,7 @@ def _as_callback(value: Any) -> Any:
     if not (is_function or users_method(value, "__call__")):
         return value
     is_own = effects.package_of_callable(value) not in ("numpy", "fusecl")
-    return callee(value) if is_own else value
+    return callee(value) if is_own or is_generator(getattr(value, "__self__", None)) else value
 
 
 def _adopted(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

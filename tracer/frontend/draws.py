@@ -1,86 +1,163 @@
-"""Random numbers that are drawn while tracing. They are constants of the trace."""
+"""Calls that make, seed or use a random generator, and whether they run on the device or while tracing."""
 
-import math
 import pickle
-import random
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fusecl.ir.errors import UnsupportedError
-from fusecl.tracer.arrays.array import Form, TracedArray, as_node, as_traced, is_weak, wrap
-from fusecl.tracer.arrays.storage import Storage
+from fusecl.tracer.arrays.array import is_traced
+from fusecl.tracer.arrays.padded import whole
+from fusecl.tracer.arrays.surface import leaves_of
+from fusecl.tracer.frontend import frozen_draws
+from fusecl.tracer.frontend.effects import package_of_callable
+from fusecl.tracer.frontend.frozen_draws import SHARED
+from fusecl.tracer.random.stream import METHODS, NotForDevice, Stream, derived_key
 from fusecl.tracer.session import Session
-from fusecl.tracer.state import kinds
-from fusecl.tracer.statements.body import Body, refuse_effect
-from fusecl.tracer.trace import Trace, located, user_source
+from fusecl.tracer.state.captures import Retrace
+from fusecl.tracer.state.kinds import GENERATORS, is_a, key_from, package_of
+from fusecl.tracer.trace import operation
 
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_MOST_DRAWN = 2**24
+_SOURCES = (*GENERATORS, np.random.BitGenerator, np.random.SeedSequence)
+_NEVER_DRAW = ("fusecl", "builtins", "functools", "itertools", "collections", "types", "dataclasses")
+"""These only hold a generator, or pass it on to the user's code."""
+_SHARED_METHODS = {np.random.seed: "seed", np.random.ranf: "random", np.random.sample: "random"}
+"""The functions of `np.random` that are not the bound methods themselves."""
 
 
-class FrozenRandomWarning(UserWarning):
-    """Random numbers were drawn while tracing, so every call uses the same ones."""
+def call(
+    session: Session, function: Any, owner: Any, args: Sequence[Any], kwargs: dict[str, Any], library: Any
+) -> Any:
+    """`NotImplemented` for a call that is not about generators. `library(args, kwargs)` makes it."""
+    given, name = [*args, *kwargs.values()], getattr(function, "__name__", "")
+    if any(function is x for x in _SHARED_METHODS):
+        owner, name = SHARED, _SHARED_METHODS[function]
+    if function is np.random.default_rng or (is_a(function, type) and issubclass(function, _SOURCES)):
+        return _made(session, given, lambda: library(args, kwargs), lambda: library((), {}))
+    if is_a(owner, np.random.RandomState) and name in ("seed", "set_state"):
+        return _seed(session, owner, given, lambda: library(args, kwargs))
+    if is_a(owner, _SOURCES) and name == "spawn" and (stream := _stream_of(session, owner)):
+        children = [session.made(np.random.default_rng()) for _ in range(*given)]
+        children = children if is_a(owner, GENERATORS) else owner.spawn(*given)
+        session.streams |= {id(child): (child, stream) for child in children}
+        return session.made(children)
+    if is_a(owner, GENERATORS) and name in METHODS and (stream := _stream_of(session, owner)):
+        is_legacy = is_a(owner, np.random.RandomState) and f"legacy_{name}" in METHODS
+        try:
+            with operation(), np.errstate(all="ignore"):
+                options = {key: whole(x) for key, x in kwargs.items()}
+                return METHODS[f"legacy_{name}" if is_legacy else name](stream, *whole(args), **options)
+        except NotForDevice:
+            pass
+    generators = [x for x in (owner, *given) if frozen_draws.is_generator(x)]
+    if not generators or _never_draws(function):
+        return NotImplemented
+    generator = generators[0]
+    is_fixed = not is_a(generator, GENERATORS) or _is_seeded_inside(session, generator)
+    if not (is_fixed and session.birthplace(generator)):
+        frozen_draws.warn_of(session, generator, name)
+    return frozen_draws.drawn(session, generator, lambda: library(args, kwargs))
 
 
-def warn_of_frozen_draws(what: str) -> None:
-    message = (
-        f"the function draws from {what} while it is traced, so every call will reuse the same numbers. "
-        "Draw them outside, and pass them as an argument"
+def _never_draws(function: Any) -> bool:
+    # A transformed function gives the user's module for its own.
+    package = package_of(getattr(function, "__globals__", {}).get("__name__")) or package_of_callable(
+        function
     )
-    warnings.warn_explicit(message, FrozenRandomWarning, *(user_source() or ("<unknown>", 0)))
+    return package in _NEVER_DRAW or (is_a(function, type) and issubclass(function, tuple))
 
 
-def is_generator(value: Any) -> bool:
-    return kinds.is_a(value, _GENERATORS)
+def _new_stream(session: Session, key: Any, is_fresh: bool) -> Stream:
+    return Stream(key, session if is_fresh else session.here, session.captures.lessons.demotes)
 
 
-def _shared_states() -> dict[str, bytes]:
-    states = {"np.random": np.random.get_state(legacy=False), "random": random.getstate()}
-    return {name: pickle.dumps(state) for name, state in states.items()}
+def _fresh_stream(session: Session, generator: Any) -> Stream | None:
+    """Each call draws its key from `generator`. None if Python has turned out to need the numbers."""
+    key = session.captures.key_of(generator)
+    return None if key is None else _new_stream(session, key, is_fresh=True)
 
 
-@contextmanager
-def watching_shared_generators() -> Iterator[None]:
-    """Any library may draw from these."""
-    before = _shared_states()
-    yield
-    for name, state in _shared_states().items():
-        if state != before[name]:
-            warn_of_frozen_draws(f"`{name}`")
+def _traced_seed(session: Session, seeds: Sequence[Any]) -> Stream | None:
+    """None while there is hope that another trace makes the seed a constant, and so gives NumPy's numbers."""
+    numbers = list(leaves_of(seeds))
+    if not (traced := list(filter(is_traced, numbers))):
+        return None
+    session.has_seeded_draws = True
+    with operation():
+        if not (session.retreat.draws_on_device or any(map(session.is_drawn, traced))):
+            return None
+        key: Any = np.uint64(0)
+        for number in numbers:
+            for part in np.ravel(number):
+                key = derived_key(key, part)
+    return _new_stream(session, key, is_fresh=False)
 
 
-def drawn(session: Session, generator: Any, draw: Callable[[], Any]) -> Any:
-    """`draw()`. In the body of `fori_loop` or `scan` it is called for all steps, and each picks one."""
-    birthplace = session.birthplace(generator)
-    is_shared = generator is getattr(np.random.rand, "__self__", None) or generator is random.random.__self__  # type: ignore[attr-defined]
-    if birthplace is None and not is_shared:
-        read = session.captures.read_of(generator)
-        warn_of_frozen_draws(f"`{read.binding.name}`" if read else "a generator from outside")
-    outside = set(birthplace.nest()) if birthplace else set()
-    loops = [x for x in session.here.nest() if x.most_steps > 1 and x not in outside]
-    if any(type(x) is Body and x.is_optional for x in session.here.nest()) or not all(
-        x.counter for x in loops
-    ):
-        raise refuse_effect("draws random numbers", "Draw them all before, and index them by the step")
-    return _table(draw, loops[::-1]) if loops else draw()
+def _made(
+    session: Session, seeds: Sequence[Any], seeded: Callable[[], Any], unseeded: Callable[[], Any]
+) -> Any:
+    """A generator, or a part of one."""
+    source = next((x for x in seeds if is_a(x, _SOURCES)), None)
+    if stream := _traced_seed(session, seeds):
+        made = unseeded()
+    elif (made := seeded()) is source:
+        return made
+    elif all(x is None for x in seeds):
+        stream = _fresh_stream(session, session.made(np.random.default_rng()))
+        if not stream:
+            frozen_draws.warn_of_frozen_draws("an unseeded generator")
+    elif id(source) in session.streams:
+        stream = session.streams[id(source)][1]
+    elif is_a(source, np.random.BitGenerator) and not session.birthplace(source):
+        stream = _fresh_stream(session, made)
+    if stream:
+        session.streams[id(made)] = made, stream
+    return made
 
 
-def _table(draw: Callable[[], Any], loops: list[Trace]) -> Any:
-    first, ranges = draw(), [x.ranges[x.counter] for x in loops if x.counter]
-    shape = [high - low + 1 for low, high in ranges]
-    if np.asarray(first).dtype.kind not in "biufc" or math.prod(shape) * np.size(first) > _MOST_DRAWN:
-        problem = "random numbers for all steps of this loop cannot be drawn while tracing. Pass them in"
-        raise located(UnsupportedError(problem))
-    table = np.reshape([first, *(draw() for _ in range(math.prod(shape) - 1))], (*shape, *np.shape(first)))
-    counters = [_counter_of(x) - low for x, (low, _) in zip(loops, ranges, strict=True)]
-    picked = as_traced(table)[tuple(counters)]
-    return wrap(as_node(picked), Form.WEAK if is_weak(first) else picked._form)
+def _seed(session: Session, generator: Any, seeds: Sequence[Any], seed: Callable[[], Any]) -> None:
+    if stream := _traced_seed(session, seeds):
+        session.streams[id(generator)] = generator, stream
+    elif any(x is not None for x in seeds):
+        seed()
+        session.streams.pop(id(generator), None)
+        session.seeded[id(generator)] = generator, session.here
 
 
-def _counter_of(loop: Trace) -> Any:
-    assert loop.counter
-    return TracedArray(Storage(loop, loop.counter), (), Form.WEAK)
+def _is_made_alike(session: Session, generator: Any) -> bool:
+    """For one that came by no way that the hooks see: a default argument, or a dataclass's default factory.
+
+    A second trace tells. It is seeded inside if that finds another object, in the same state.
+    """
+    if id(generator) not in session.strangers:
+        earlier, state = session.retreat.strangers, pickle.dumps(generator)
+        if len(earlier) == len(session.strangers):
+            earlier.append((generator, state))
+            raise Retrace
+        first, its_state = earlier[len(session.strangers)]
+        session.strangers[id(generator)] = generator, first is not generator and state == its_state
+    return session.strangers[id(generator)][1]
+
+
+def _is_seeded_inside(session: Session, generator: Any) -> bool:
+    if id(generator) in session.streams:
+        return False
+    if id(generator) in session.seeded or session.birthplace(generator):
+        return True
+    is_known = generator is SHARED or session.captures.read_of(generator)
+    return not is_known and _is_made_alike(session, generator)
+
+
+def _stream_of(session: Session, generator: Any) -> Stream | None:
+    """None if NumPy is to draw, while tracing."""
+    if id(generator) not in session.streams and is_a(generator, GENERATORS):
+        if not _is_seeded_inside(session, generator):
+            stream = _fresh_stream(session, generator)
+        elif session.retreat.draws_on_device:
+            home = session.seeded.get(id(generator), (None, session.birthplace(generator) or session))[1]
+            stream = Stream(key_from(generator), home, session.captures.lessons.demotes)
+        else:
+            stream, session.has_seeded_draws = None, True
+        if stream:
+            session.streams[id(generator)] = generator, stream
+    return session.streams.get(id(generator), (None, None))[1]

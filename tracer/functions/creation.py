@@ -56,7 +56,7 @@ def size(a: Array, axis: Any = None) -> int:
     return math.prod(shape[k] for k in axis_tuple(axis, len(shape)))
 
 
-def _shape(shape: Any) -> tuple[int, ...]:
+def checked_shape(shape: Any) -> tuple[int, ...]:
     for n in (lengths := integers(shape)):
         if is_counted(n) and formula_of(n).range()[0] < 0:
             require_all(on_device(n) >= 0, "negative dimensions are not allowed")
@@ -69,7 +69,7 @@ def _shape(shape: Any) -> tuple[int, ...]:
 def full(shape: Any, fill_value: Array, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
     choice("device", device, ("cpu", None))
     choice("order", order, ("C", "F"))
-    value = fitted(as_node(fill_value, dtype), _shape(shape))
+    value = fitted(as_node(fill_value, dtype), checked_shape(shape))
     return wrap_ordered(value, range(value.ndim)[:: 1 if order == "C" else -1])
 
 
@@ -101,7 +101,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *,
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    shape = _shape((N, N if M is None else M))
+    shape = checked_shape((N, N if M is None else M))
     return fresh(positions(shape, 0) + k == positions(shape, 1), dtype)
 
 
@@ -112,13 +112,13 @@ def identity(n: Any, dtype: Any = None) -> Array:
 
 @implements(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    shape = _shape((N, N if M is None else M))
+    shape = checked_shape((N, N if M is None else M))
     return fresh(positions(shape, 0) + k >= positions(shape, 1), dtype)
 
 
 @implements(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    shape = _shape(dimensions)
+    shape = checked_shape(dimensions)
     axes = [fresh(positions(shape, k), dtype) for k in range(len(shape))]
     return tuple(axes) if sparse else np.stack([np.broadcast_to(x, shape) for x in axes])
 
@@ -146,7 +146,7 @@ def full_like(
     device: Any = None,
 ) -> Array:
     choice("device", device, ("cpu", None))
-    shape = a.shape if shape is None else _shape(shape)
+    shape = a.shape if shape is None else checked_shape(shape)
     value = fitted(as_node(fill_value, a.dtype if dtype is None else dtype), shape)
     return wrap_ordered(value, order_for(a if len(shape) == a.ndim else wrap(value), order))
 

@@ -15,7 +15,7 @@ import numpy as np
 from fusecl.ir.graph import Node
 from fusecl.tracer.arrays.array import Form, TracedArray
 from fusecl.tracer.arrays.scratch import is_numeric_array, view_in, whole_of
-from fusecl.tracer.parameters import add_parameter, parameter_for
+from fusecl.tracer.parameters import Parameter, add_parameter, parameter_for
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import ATTRIBUTE, ITEM, UNBOUND, Access, Binding
 from fusecl.tracer.state.kinds import is_a
@@ -25,6 +25,7 @@ from fusecl.tracer.trace import Trace
 _SMALL_ARRAY = 1024
 """Bytes. The contents of a larger constant are not compared at each call."""
 _FEW_ITEMS = 32
+_UNNAMED_GENERATOR = "generator"
 _WHOLE = Access(lambda array, _: whole_of(array), ITEM.set, ITEM.delete)
 
 
@@ -185,6 +186,9 @@ class Captures:
         if is_container or has_parts:
             read.expect(kinds.by_keys if is_container and read.is_live else kinds.by_type)
             read.is_mutable = read.is_live and not is_a(value, (tuple, MethodType))
+        elif is_a(value, kinds.GENERATORS) and read.path not in self._pinned:
+            read.expect(kinds.by_type)
+            read.is_mutable = read.is_live
         elif read.is_live or value is UNBOUND or not self._is_fixture(value):
             read.expect(id)
         if value is UNBOUND or (is_a(value, (type, ModuleType)) and self._is_fixture(value)):
@@ -233,6 +237,18 @@ class Captures:
             for key, item in shown.items():
                 container[key] = item
             self.containers[read] = original, contents_of(container)
+
+    def key_of(self, generator: Any) -> TracedArray | None:
+        """An input that each call draws from the generator that is then in this one's place."""
+        if id(generator) not in self._objects:
+            self.load(Binding(ITEM, [generator], 0, "a random generator"), root=_UNNAMED_GENERATOR)
+        if (read := self._objects[id(generator)]).path in self._pinned:
+            return None
+        if read not in self.arrays:
+            key = Parameter(read.binding.name, np.dtype(np.uint64), (), Form.SCALAR)
+            self.arrays[read] = add_parameter(self._trace, key)
+            self.inputs[self.arrays[read]._storage.version] = read
+        return self.arrays[read]
 
     def make_live(self, read: Read) -> None:
         self.lessons.learn(self.lessons.live, read.path[0])

@@ -35,6 +35,10 @@ class State:
         """What is constant in the trace, and cheap to compare."""
         self.paths = {first_input + k: read.path for k, read in enumerate(captures.arrays)}
         """Of the inputs, by position."""
+        self.generators = [
+            k for k, x in enumerate(captures.arrays, first_input) if is_a(x.value, kinds.GENERATORS)
+        ]
+        """The positions of the inputs that are keys."""
         self.constants = {id(whole_of(x.value)): x.path for x in captures.constant_arrays()}
         self.is_empty = not self._live.positions
 
@@ -42,6 +46,13 @@ class State:
         """Raises `Changed` if the trace does not suit the present state."""
         values = self._live.follow(arguments)
         return [values[k] for k in self._positions]
+
+    def put_keys(self, values: list[Any], drawn: dict[int, np.uint64]) -> None:
+        """In place of the generators. A call that is made again finds its keys in `drawn`."""
+        for position in self.generators:
+            if position not in drawn:
+                drawn[position] = kinds.key_from(values[position])
+            values[position] = drawn[position]
 
 
 class Effects:

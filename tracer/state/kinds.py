@@ -16,6 +16,7 @@ SEQUENCES = (list, collections.deque)
 DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 NUMBERS = (float, complex, np.number, np.bool_)
 PLAIN = (int, str, bytes, NoneType, EllipsisType, range, slice, frozenset, enum.Enum, np.dtype, np.generic)
+GENERATORS = (np.random.Generator, np.random.RandomState)
 _IMMUTABLE_TYPE = 1 << 8
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
@@ -72,6 +73,11 @@ def is_plain_object(value: Any, installed: Callable[[str], bool] = is_installed)
     if issubclass(cls, (*PLAIN, *NUMBERS, type, np.ndarray, tuple, list, dict, set)):
         return False
     return cls is SimpleNamespace or not installed(package_of(module_of_class(cls)))
+
+
+def key_from(generator: Any) -> np.uint64:
+    """64 random bits, by the one quick method that all generators have."""
+    return np.uint64(int(generator.random() * 2**32) << 32 | int(generator.random() * 2**32))
 
 
 # What a call compares with the time of the trace. Each takes any value.

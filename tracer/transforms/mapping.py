@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir import build
 from fusecl.ir.axes import moved
 from fusecl.ir.batching import Lanes
 from fusecl.ir.errors import ArgumentError, AxisError, ShapeError, UnsupportedError
@@ -112,6 +113,7 @@ def vmap(
                 "and return it, or map over that argument too"
             )
         operands = [*(Lanes(x, True) for x in batches), *(Lanes(x, False) for x in staged.others)]
+        operands += [Lanes(build.iota((size,), 0), True)] if staged.takes_member else []
         outputs, result = vectorize(staged.graph, operands, size), staged.result
         staged.finish([x.node for x in outputs])
         for position, final in zip(staged.rewritten, outputs[len(result.slots) :], strict=False):

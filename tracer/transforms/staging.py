@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.graph import Graph, Node, subgraphs
 from fusecl.ir.surgery import inline, numbered
 from fusecl.tracer import trees
@@ -14,7 +15,7 @@ from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.storage import Storage
 from fusecl.tracer.control_flow.carry import Slot, Values
 from fusecl.tracer.session import current_session
-from fusecl.tracer.trace import Differentiated, Trace, current_trace, is_differentiated, operation
+from fusecl.tracer.trace import Differentiated, Trace, current_trace, is_differentiated, located, operation
 from fusecl.tracer.transforms.algebra import stopped
 
 
@@ -27,6 +28,17 @@ def stop_gradient(leaf: Any) -> Any:
         if leaf is not None and current_trace():
             Slot.of(leaf)  # Raises for an object that could hide traced arrays.
         return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def refusing_derivatives(value: Node, operands: Sequence[Node], reason: str) -> Node:
+    """`value`, which depends on `operands` in a way that has no derivative. Asking for one is an error."""
+    if not is_differentiated(current_trace()):
+        return value
+
+    def refuse(*_: Any) -> NoReturn:
+        raise located(UnsupportedError(reason), value.source)
+
+    return build.make("with_slopes", stopped(value), *operands, partials=(None, *[refuse] * len(operands)))
 
 
 def _unmarked(graph: Graph) -> Graph:
@@ -47,9 +59,10 @@ def splice(graph: Graph, operands: Sequence[Node]) -> list[Node]:
 class Staged:
     """`function(arrays)` as a graph, with one new array for each of `slots`.
 
-    The graph's inputs are those arrays, and then what stands for `others`. Its outputs are the leaves of
-    `result`, the last values of the arrays in `rewritten`, those of the storages in `written`, and the
-    flags of index checks. `shared` holds the function's other arguments, which it may write in place.
+    The graph's inputs are those arrays, what stands for `others`, and if it `takes_member`, the position in
+    the batch. Its outputs are the leaves of `result`, the last values of the arrays in `rewritten`, those of
+    the storages in `written`, and the flags of index checks. `shared` holds the function's other arguments,
+    which it may write in place.
     """
 
     def __init__(
@@ -63,6 +76,7 @@ class Staged:
         assert outer is not None
         self._outer, self._trace = outer, (Differentiated if differentiates else Trace)(outer)
         trace = self._trace
+        trace.is_repeated = not differentiates
         self.written: dict[Storage, Node] = {}
         inputs = [trace.add_input(build.parameter("transformed", x.dtype, x.shape)) for x in slots]
         with self._lending(trees.flatten(shared)[0]), trace.activated():
@@ -82,7 +96,9 @@ class Staged:
         self._counts = [x for x in trace.nodes if x.op == "count"]
         outputs += self._counts
         self.others = list(trace.captured)
-        self.graph = Graph.of("transformed", trace.inputs, numbered(outputs))
+        self.takes_member = trace.extra_counter is not None
+        inputs += [*trace.captured.values(), *filter(None, [trace.extra_counter])]
+        self.graph = Graph.of("transformed", inputs, numbered(outputs))
 
     @contextmanager
     def _lending(self, leaves: list[Any]) -> Iterator[None]:

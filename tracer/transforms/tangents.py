@@ -50,6 +50,7 @@ NOT_DIFFERENTIABLE = frozenset(
             "argsort",
             "bitcast",
             "stop_gradient",
+            "random_bits",
         ),
         *("floor", "ceil", "trunc", "rint", "floor_divide", "gcd"),
         *(

@@ -42,9 +42,9 @@ def test_a_function_that_can_reach_them(function):
     fusecl.testing.assert_matches_numpy(fusecl.compile(function), X)
 
 
-def test_a_draw_through_an_imported_name_warns():
-    with pytest.warns(fusecl.FrozenRandomWarning):
-        fusecl.compile(lambda x: x + randn(3))(X)
+def test_a_draw_through_an_imported_name_is_fresh():
+    noisy = fusecl.compile(lambda x: x + randn(3))
+    assert (noisy(X) != noisy(X)).all()
 
 
 def test_the_search_runs_none_of_their_code():
