@@ -14,6 +14,7 @@ from fusecl.codegen.kernels.kernel import Fused, Kernel, operation_names
 from fusecl.codegen.kernels.loop.kernel import Context, loop_kernels
 from fusecl.codegen.kernels.loop.slots import written_slots
 from fusecl.codegen.kernels.plain import plain_kernel
+from fusecl.codegen.kernels.scan.rows import scan_kernels
 from fusecl.codegen.kernels.schedules import Chooser, schedules
 from fusecl.codegen.kernels.sort.algorithms import sort_kernels
 from fusecl.codegen.library import Library
@@ -141,6 +142,8 @@ class _Generator:
             return [schedule.kernel(fused)]
         if fused.roots[0].op == "compact_rows":
             return [compact_kernel(fused)]
+        if fused.roots[0].op == "accumulate_rows":
+            return scan_kernels(fused, self._scratch)
         if fused.roots[0].op == "stockham":
             return [(cpu_fft_kernel if self._dialect.target.is_cpu else gpu_fft_kernel)(fused)]
         if fused.roots[0].op in ("sort", "argsort"):

@@ -16,7 +16,8 @@ class Target:
     max_work_group: int = 256
     max_parameter_bytes: int = 1024
     features: frozenset[str] = frozenset({"fp64"})
-    """`fp64`, `clang`, `cache_hints`, `wgmma`, `avx2_asm`, `vnni_asm`, `vnni_intrinsic`, `dp4a`."""
+    """`fp64`, `atomics64`, `clang`, `cache_hints`, `wgmma`, `avx2_asm`, `vnni_asm`, `vnni_intrinsic`,
+    and `dp4a`."""
     compute_capability: int = 0
     """NVIDIA's, as in `sm_90`. It is 0 elsewhere."""
 

@@ -16,6 +16,7 @@ from fusecl.passes.algorithms.select_ends import select_ends
 from fusecl.passes.algorithms.split_compactions import split_compactions
 from fusecl.passes.algorithms.split_complex import split_complex
 from fusecl.passes.algorithms.split_reductions import split_reductions
+from fusecl.passes.algorithms.split_scatters import split_scatters
 from fusecl.passes.algorithms.winograd import winograd
 from fusecl.passes.drop_empty import drop_empty
 from fusecl.passes.fold_constants import fold_constants
@@ -48,11 +49,11 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    *("interleave_rows", "unroll_steps", "find_sorts", "select_ends"),
+    *("interleave_rows", "unroll_steps", "find_sorts", "select_ends", "split_scatters"),
 )
 _RECURSIVE = (
     *("prune_carries", "expand_ffts", "parallelise_loops", "place_loops"),
-    *("split_reductions", "copy_edges"),
+    *("split_scatters", "split_reductions", "copy_edges"),
 )
 """These enter subgraphs themselves, if need be. The others are run on each, the innermost first."""
 
@@ -91,6 +92,7 @@ def run_passes(
         ("select_ends", select_ends),
         ("narrow_factors", partial(narrow_factors, target=target)),
         ("split_compactions", partial(split_compactions, target=target)),
+        ("split_scatters", partial(split_scatters, target=target)),
         ("split_reductions", partial(split_reductions, target=target)),
         ("assign_layouts", partial(assign_layouts, preferences=preferences)),
         ("insert_reorders", partial(insert_reorders, preferences=preferences)),

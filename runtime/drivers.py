@@ -81,6 +81,8 @@ def processor_features() -> list[str]:
 
 def target_of(device: cl.Device) -> Target:
     features = {"fp64"} if "cl_khr_fp64" in device.extensions.split() else set()
+    if "cl_khr_int64_base_atomics" in device.extensions.split():
+        features.add("atomics64")
     is_cpu, capability = kind_of(device) == "cpu", 0
     vector_bytes = min(64, max(16, 4 * device.native_vector_width_float)) if is_cpu else 16
     is_pocl = device.platform.name == POCL

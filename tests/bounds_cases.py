@@ -37,6 +37,14 @@ def _scattered(x, at):
     return counts, x[at]
 
 
+def _crowded(x, at):
+    at = abs(at) * 7 + np.arange(len(at)) % 7
+    last, sparse, peaks = x[:50] * 0, np.zeros((999, 2), x.dtype), np.zeros(9)
+    last[at % 50], sparse[at] = x, x[:, None]
+    np.maximum.at(peaks, at % 9, x)
+    return last, sparse, peaks, np.bincount(at), np.bincount(at, x)
+
+
 SCHEDULES = {
     "matmul": (lambda a, b: a @ b + a[:, :1], "f4 f4", (37, 19), (19, 35)),
     "deep matmul": (lambda a, b: a.T @ b.T, "f4 f4", (261, 17), (18, 261)),
@@ -51,6 +59,8 @@ SCHEDULES = {
     "whole reduction": (np.sum, "f4", (20_011,)),
     "scans": (lambda x: (x.cumsum(1), np.maximum.accumulate(x, 0)), "f4", (3, 601)),
     "long scan": (np.cumsum, "f4", (9001,)),
+    "long column scans": (lambda x: x.cumsum(0), "f4", (601, 3)),
+    "crowded scatters": (_crowded, "f4 i8", (1031,), (1031,)),
     "transposes": (lambda x: (x.mT + 1, x.transpose(2, 0, 1).copy()), "f4", (2, 67, 69)),
     "attention": (nn.scaled_dot_product_attention, "f4 f4 f4", (2, 19, 7), (2, 37, 7), (2, 37, 5)),
     "long attention": (nn.scaled_dot_product_attention, "f4 f4 f4", (17, 40), (70, 40), (70, 36)),

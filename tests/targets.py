@@ -9,7 +9,7 @@ TARGETS = {
     "sse": Target("cpu", vector_bytes=16, compute_units=4),
     "avx2": Target("cpu", vector_bytes=32, compute_units=8),
     "avx512": Target("cpu", vector_bytes=64, compute_units=2),
-    "gpu": Target("gpu", compute_units=2),
+    "gpu": Target("gpu", compute_units=2, features=frozenset({"fp64", "atomics64"})),
     "small": Target("gpu", local_memory=16 * 1024, max_work_group=64, features=frozenset()),
 }
 

@@ -323,24 +323,55 @@
     % endif
 </%def>
 
-<%def name="add_atomically()">
+## These merge `x` into what `p` points to, by the combiner `variant`, while other work-items do the same.
+<%def name="atomically()">
     static inline void ${name}(__global ${T}* p, ${T} x) {
         % if dtype.kind == "f":
         asm volatile("red.global.add.f${dtype.itemsize * 8} [%0], %1;" :: "l"(p), "${T[0]}"(x) : "memory");
         % elif dtype.itemsize == 8:
         asm volatile("red.global.add.u64 [%0], %1;" :: "l"(p), "l"(x) : "memory");
         % else:
-        atomic_add(p, x);
+        atomic_${variant.removeprefix("bitwise_")[:3]}(p, x);
         % endif
     }
 </%def>
 
-## OpenCL promises only 32-bit atomics. The carries add up rightly in any order.
-<%def name="add_in_halves()">
+<%def name="by_swaps()">
+    <%
+        Bits, swap = ("ulong", "atom_cmpxchg") if dtype.itemsize == 8 else ("uint", "atomic_cmpxchg")
+        if variant in ("maximum", "minimum"):
+            merged = f"held {'>' if variant == 'maximum' else '<'}= x || held != held ? held : x"
+        else:
+            sign = "+" if variant == "add" else "*"
+            merged = f"held {sign} x" if dtype.kind == "f" else f"old {sign} as_{Bits}(x)"
+    %>
+    % if dtype.itemsize == 8:
+    #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+    % endif
     static inline void ${name}(__global ${T}* p, ${T} x) {
-        const uint low = (uint)x, carry = atomic_add((__global uint*)p, low) > ~low;
-        const uint high = (uint)((ulong)x >> 32) + carry;
-        if (high) atomic_add((__global uint*)p + 1, high);
+        volatile __global ${Bits}* bits = (volatile __global ${Bits}*)p;
+        // A plain load would race with the others' swaps.
+        ${Bits} old, wanted, seen = ${swap}(bits, (${Bits})0, (${Bits})0);
+        do {
+            const ${T} held = as_${T}(old = seen);
+            wanted = as_${Bits}(${merged});
+        } while (wanted != old && (seen = ${swap}(bits, old, wanted)) != old);
+    }
+</%def>
+
+## OpenCL promises only 32-bit atomics. The carries add up rightly in any order.
+<%def name="in_halves()">
+    static inline void ${name}(__global ${T}* p, ${T} x) {
+        __global uint* halves = (__global uint*)p;
+        const uint low = (uint)x;
+        uint high = (uint)((ulong)x >> 32);
+        % if variant == "add":
+        high += atomic_add(halves, low) > ~low;
+        if (high) atomic_add(halves + 1, high);
+        % else:
+        atomic_${variant.removeprefix("bitwise_")}(halves, low);
+        atomic_${variant.removeprefix("bitwise_")}(halves + 1, high);
+        % endif
     }
 </%def>
 

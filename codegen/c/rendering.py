@@ -11,7 +11,15 @@ from mako.runtime import Context
 from fusecl.codegen.kernel_ir.statements import Statement
 from fusecl.ir.index import ZERO, Expr, Index, Var, unflatten
 
-_FOLDERS = ("c", "kernels/matmul", "kernels/attention", "kernels/sort", "kernels/compact", "kernels/fft")
+_FOLDERS = (
+    "c",
+    "kernels/matmul",
+    "kernels/attention",
+    "kernels/sort",
+    "kernels/compact",
+    "kernels/fft",
+    "kernels/scan",
+)
 _TEMPLATES = TemplateLookup(
     [str(resources.files("fusecl.codegen") / folder) for folder in _FOLDERS], filesystem_checks=False
 )

@@ -16,7 +16,7 @@ from fusecl.ir.formula import Formula
 from fusecl.ir.graph import Node
 from fusecl.ir.index import Index, Var
 from fusecl.ir.layout import logical_index
-from fusecl.ir.primitives.reduction import identity
+from fusecl.ir.primitives.reduction import neutral
 
 _COSTLY_TERM = 32
 """With so many operations for each term, a scan takes a row in each lane, though that scatters its stores."""
@@ -95,9 +95,7 @@ def emit_scan(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
     is_costly = emitter.target.is_cpu and pattern.work > _COSTLY_TERM * root.size
     lanes = contiguous or (parallel if is_costly else [])
     grid = spread(emitter, pattern, parallel, limited(emitter, merged([along], ()), limits, [{}]), lanes)
-    start = emitter.literal(
-        -0.0 if (combine, root.dtype.kind) == ("add", "f") else identity(combine, root.dtype), root.dtype
-    )
+    start = emitter.literal(neutral(combine, root.dtype), root.dtype)
     for item in grid.items():
         width = lane.extent if (lane := lane_in([target.offset, *item.places[0].values()])) else 1
         names = [emitter.name("acc") for _ in item.places]

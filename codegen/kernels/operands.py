@@ -1,6 +1,8 @@
 """Lets a template that only moves elements read its operands, whatever has been fused into them."""
 
-from fusecl.codegen.c.dialect import vector_name
+from collections.abc import Sequence
+
+from fusecl.codegen.c.dialect import BOOL, vector_name
 from fusecl.codegen.c.printer import literally
 from fusecl.codegen.c.rendering import Writer
 from fusecl.codegen.elements.lowering import index_of, variables_for
@@ -10,7 +12,7 @@ from fusecl.codegen.kernel_ir.statements import Define
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
 from fusecl.ir.formula import Formula
 from fusecl.ir.graph import DType, Node
-from fusecl.ir.index import Index
+from fusecl.ir.index import Index, Var
 
 
 class Operands:
@@ -47,7 +49,7 @@ class Operands:
 
     def load(self, operand: Node, index: Index) -> str:
         """An element, or a vector if `index` has a lane. Past the operand's end it is unspecified."""
-        variables = variables_for([max(n, at.high + 1) for n, at in zip(operand.shape, index, strict=True)])
+        variables = _variables(operand, index)
         term = self._lowering.value(operand, index_of(variables))
         scope = self.emitter.root = Scope()
         value = self.emitter.value(term, dict(zip(variables, index, strict=True)))
@@ -59,10 +61,30 @@ class Operands:
         """The same, as memory holds it."""
         return self.dialect.encoded(self.load(operand, index), operand.dtype, _width(index))
 
+    def store_lanes(self, index: Index, lanes: Sequence[str]) -> str:
+        """Writes scalars to the result. It gives no text, so that a template can call it in a line."""
+        dtype, width, variables = (
+            self._fused.roots[0].dtype,
+            len(lanes),
+            _variables(self._fused.roots[0], index),
+        )
+        vector = f"{'-' * (dtype == BOOL)}({self.dialect.type(dtype, width)})({', '.join(lanes)})"
+        scope = self.emitter.root = Scope()
+        value = self.emitter.define(vector if width > 1 else lanes[0], dtype, width, scope)
+        target, place = self._fused.target(0, index_of(variables)), dict(zip(variables, index, strict=True))
+        self.emitter.store(scope, target, place, value)
+        for statement in scope.statements:
+            self.code.insert(statement)
+        return ""
+
     def kernel(self, template: str, definition: str, groups: int, team: int, /, **values: object) -> Kernel:
         """`team` is the size of a work-group."""
         body = self.code.filled(template, definition, operands=self, team=team, **values)
         return finished(self.emitter, body, groups * team, team, self._fused.roots[0].size)
+
+
+def _variables(node: Node, index: Index) -> list[Var]:
+    return variables_for([max(n, at.high + 1) for n, at in zip(node.shape, index, strict=True)])
 
 
 def _width(index: Index) -> int:

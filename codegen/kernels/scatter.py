@@ -7,7 +7,7 @@ from fusecl.codegen.elements.emitter import Emitter, bound
 from fusecl.codegen.elements.indices import limits
 from fusecl.codegen.elements.lowering import index_of, variables_for
 from fusecl.codegen.elements.scopes import Binding, Scope, Value
-from fusecl.codegen.elements.terms import Within
+from fusecl.codegen.elements.terms import Within, in_order
 from fusecl.codegen.grids.grid import Grid, Spread
 from fusecl.codegen.grids.loops import limited, merged, units
 from fusecl.codegen.kernel_ir.expressions import apply
@@ -15,16 +15,25 @@ from fusecl.codegen.kernel_ir.statements import Address, Space, Store
 from fusecl.codegen.kernels.kernel import Fused
 
 _FEW = 256
+_LONGEST_SCALAR_INDEX = 12
+"""In terms. A CPU computes a longer one for a vector of elements, and then writes those in order."""
 
 
-def _atomic_add(fused: Fused) -> str | None:
-    """The function with which a GPU's work-items can add to the same element, if there is one."""
+def _atomic(fused: Fused, combine: str) -> str | None:
+    """The function with which a GPU's work-items can merge values into one element, if there is one."""
     dtype, target = fused.roots[0].dtype, fused.dialect.target
-    if target.is_cpu or dtype.itemsize < 4 or fused.dialect.computed(dtype) != dtype:
+    if target.is_cpu or dtype.itemsize < 4 or fused.dialect.stored(dtype) != dtype:
         return None
-    if target.compute_capability or (dtype.kind in "iu" and dtype.itemsize == 4):
-        return fused.dialect.helper("add_atomically", dtype)
-    return fused.dialect.helper("add_in_halves", dtype) if dtype.kind in "iu" else None
+    is_integer, is_word = dtype.kind in "iu", dtype.itemsize == 4
+    if (combine == "add" and target.compute_capability) or (is_integer and is_word and combine != "multiply"):
+        way = "atomically"
+    elif is_integer and combine.startswith(("add", "bitwise")):
+        way = "in_halves"
+    elif is_word or "atomics64" in target.features:
+        way = "by_swaps"
+    else:
+        return None
+    return fused.dialect.helper(way, dtype, variant=combine)
 
 
 def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
@@ -40,7 +49,7 @@ def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
     apart = [variable for variable in variables if root.attrs["unique"] or variable in kept]
     ordered = [variable for variable in variables if variable not in apart]
     is_crowded = units(merged(apart, ())) < emitter.target.busy_items and units(merged(ordered, ())) > _FEW
-    atomic = _atomic_add(fused) if is_crowded and combine == "add" and not fused.is_in_loop else None
+    atomic = _atomic(fused, combine) if is_crowded and combine and not fused.is_in_loop else None
     apart, ordered = (variables, []) if atomic else (apart, ordered)
     pattern = AccessPattern(fused.dialect, [term, target, *indices.values(), *masks], [*apart, *ordered])
     ends, exprs = limits(masks, variables), [*pattern.exprs, *(expr for expr, _ in inside.bounds)]
@@ -51,6 +60,10 @@ def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
         if pattern.stride(target, loop) == 1
         and all(loop.variable not in i.variables for i in indices.values())
     ]
+    computed = in_order([*indices.values(), *masks], lambda term: term.parts())
+    is_costly = emitter.target.is_cpu and not fused.is_in_loop and len(computed) > _LONGEST_SCALAR_INDEX
+    if is_costly and not rows:
+        rows = [x for x in owned[-1:] if any(x.variable in index.variables for index in indices.values())]
 
     def write(scope: Scope, place: Binding, value: Value, positions: list[Value], held: list[Value]) -> None:
         place = emitter.with_indices(place, list(indices), positions)

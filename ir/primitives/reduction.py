@@ -38,6 +38,11 @@ def identity(combine: str, dtype: DType) -> Any:
     return np.array(getattr(np, combine).identity).astype(dtype)[()]
 
 
+def neutral(combine: str, dtype: DType) -> Any:
+    """As `identity`, and it keeps the sign of a zero too."""
+    return dtype.type(-0.0) if (combine, dtype.kind) == ("add", "f") else identity(combine, dtype)
+
+
 def _wide(x: Value) -> Value:
     """The interpreter is an oracle, so it accumulates floats more precisely than kernels do."""
     return x.astype(np.result_type(x, np.float64)) if x.dtype.kind in "fc" else x
@@ -94,6 +99,19 @@ def _accumulate_type(x: Node, *, combine: str, axis: int) -> Type:
 def _accumulate(x: Value, *, combine: str, axis: int) -> Value:
     wide = _wide(x)
     return getattr(np, combine).accumulate(wide, axis, dtype=wide.dtype).astype(x.dtype)
+
+
+# The same along the last axis that is longer than 1, where a GPU's teams share each row.
+primitive(
+    "accumulate_rows",
+    Kind.OTHER,
+    _accumulate_type,
+    placement=Placement.OWN_KERNEL,
+    writes_anywhere=True,
+    needs_host=True,
+    title="Scan",
+    shown_as="accumulate",
+)(_accumulate)
 
 
 def _pool_type(x: Node, *, combine: str, window: Window) -> Type:

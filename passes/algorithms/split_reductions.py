@@ -38,6 +38,8 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
             if node.op == "matmul":
                 return _split_matmul(node, target)
             if node.op == "accumulate":
+                if not is_in_kernel and _suits_teams(node, target):
+                    return build.make("accumulate_rows", *node.inputs, **node.attrs)
                 return _split_accumulate(node, target)
             return node
 
@@ -134,6 +136,13 @@ def is_scanned_in_stages(node: Node, target: Target) -> bool:
     length = node.shape[node.attrs["axis"]]
     is_idle = length > 4 * _SHORTEST_CHUNK and node.size // length < target.busy_items
     return is_idle and not target.is_cpu and node.dtype != np.float16
+
+
+def _suits_teams(node: Node, target: Target) -> bool:
+    """Only `scale_products` lets floats be multiplied in another order."""
+    axis, is_product = node.attrs["axis"], node.attrs["combine"] == "multiply" and node.dtype.kind == "f"
+    is_long_row = node.shape[axis] > 4 * _SHORTEST_CHUNK and math.prod(node.shape[axis + 1 :]) == 1
+    return is_long_row and not (target.is_cpu or is_product or node.dtype == np.float16)
 
 
 def _split_accumulate(node: Node, target: Target) -> Node:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fusecl.ir import build
 from fusecl.ir.graph import Graph, Limits, Node, unseen_ancestors
 from fusecl.ir.plan import Edges
-from fusecl.ir.primitives import Kind, Placement, kind_of, placement_of, primitive_of
+from fusecl.ir.primitives import Kind, Placement, kind_of, placement_of, primitive_of, shown_name
 
 
 def copy_edges(graph: Graph, edges: Edges) -> Graph:
@@ -46,7 +46,7 @@ def copy_edges(graph: Graph, edges: Edges) -> Graph:
 
 
 def _is_plain_write(node: Node) -> bool:
-    return node.op == "accumulate" or (node.op == "scatter" and not node.attrs["combine"])
+    return shown_name(node) == "accumulate" or (node.op == "scatter" and not node.attrs["combine"])
 
 
 def _demanding(node: Node) -> range:

@@ -41,6 +41,8 @@ def _needs(node: Node, limits: Limits) -> Iterator[Limits]:
     op, operands = node.op, node.inputs
     if kind_of(node) is Kind.ELEMENTWISE or (op == "accumulate" and limits[node.attrs["axis"]] is None):
         yield from (_trailing(x, limits) for x in operands)
+    elif op == "accumulate_rows":
+        yield limits
     elif op == "view":
         yield tuple(_through_view(node, limits, axis) for axis in range(operands[0].ndim))
     elif op == "reshape":

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.vendors
 
 AMD_LIBRARIES = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
 INTEL = Target("gpu", local_memory=65536, max_parameter_bytes=2048, features=frozenset())
-AMD = Target("gpu", local_memory=65536)
+AMD = Target("gpu", local_memory=65536, features=frozenset({"fp64", "atomics64"}))
 INTEL_GPUS = {
     "tgllp": replace(INTEL, compute_units=96, max_work_group=512),  # Iris Xe
     "dg2-g10": replace(INTEL, compute_units=512, max_work_group=1024),  # Arc A770

@@ -1,6 +1,7 @@
 """Counting into bins."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ from fusecl.tracer.functions.common import (
     unbounded,
     working,
 )
+from fusecl.tracer.functions.sorting import reordered
+
+_MOST_GUESSED_EDGES = 2**20
+"""With more, float32 could miss a bin by more than one."""
 
 
 def _totals(index: Array, values: Array, length: int) -> Array:
@@ -79,13 +84,25 @@ def _edges(values: Array, bins: Any, limits: Any, in_dtype_of_values: bool) -> A
     return fresh(np.linspace(low - margin, high + margin, bins + 1), dtype)
 
 
-def _counts(samples: list[Array], edges: list[Array], weights: Array) -> Array:
+def _bin_of(values: Array, edges: Array, are_even: bool) -> Array:
+    """For the values that lie within the edges."""
+    if not are_even or edges.size > _MOST_GUESSED_EDGES or edges.dtype == np.float16:
+        return np.searchsorted(edges[1:-1], values, "right")
+    # Arithmetic finds the bin or its neighbour, and the edges decide. Halves cannot overflow.
+    last, low, high = edges.size - 2, edges[0] / 2, edges[-1] / 2
+    place = (fresh(values, edges.dtype) / 2 - low) / (high - low) * (last + 1)
+    guess = fresh(np.where(place < last, np.maximum(place, 0), last), np.int32)
+    left, right = (reordered(x, fresh(guess, np.int64), 0) for x in (edges[:-1], edges[1:]))
+    return fresh(guess - (values < left) + ((values >= right) & (guess < last)), np.int64)
+
+
+def _counts(samples: list[Array], edges: list[Array], bins: Sequence[Any], weights: Array) -> Array:
     """Bins include their left edge, and the last its right one too."""
     index, inside, shape = fresh(0), fresh(True), tuple(bounds.size - 1 for bounds in edges)
-    for values, bounds, n in zip(samples, edges, shape, strict=True):
-        index = index * n + np.searchsorted(bounds[1:-1], values, "right")
+    for values, bounds, n, given in zip(samples, edges, shape, bins, strict=True):
+        index = index * n + _bin_of(values, bounds, are_even=not np.ndim(given))
         inside = inside & (values >= bounds[0]) & (values <= bounds[-1])
-    totals = _totals(index, np.where(inside, weights, 0), math.prod(shape))
+    totals = _totals(np.where(inside, index, -1), weights, math.prod(shape))
     return fresh(np.reshape(totals, shape), weights.dtype)
 
 
@@ -107,7 +124,7 @@ def histogram(
 ) -> tuple[Array, Array]:
     a = array_of(a)
     edges = _edges(a, bins, range, True)
-    counts = _counts([np.ravel(a)], [edges], _weights(weights, a.shape))
+    counts = _counts([np.ravel(a)], [edges], [bins], _weights(weights, a.shape))
     return counts / fresh(np.diff(edges), np.float64) / np.sum(counts) if density else counts, edges
 
 
@@ -122,7 +139,7 @@ def histogramdd(
     if not len(bins) == len(limits) == len(columns):
         raise ShapeError(f"bins and range need one entry for each of the {len(columns)} dimensions")
     edges = [_edges(*entry, False) for entry in zip(columns, bins, limits, strict=True)]
-    counts = fresh(_counts(columns, edges, _weights(weights, columns[0].shape)), np.float64)
+    counts = fresh(_counts(columns, edges, bins, _weights(weights, columns[0].shape)), np.float64)
     if density:
         counts = counts / np.sum(counts)
         for widths in np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True):
