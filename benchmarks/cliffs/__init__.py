@@ -1,0 +1,1 @@
+"""Finds the NumPy calls that are slow when compiled. Run `python -m benchmarks.cliffs --help`."""
