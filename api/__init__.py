@@ -26,6 +26,7 @@ from fusecl.placement import from_dlpack, from_pyopencl, to_device
 from fusecl.runtime.array import Array
 from fusecl.runtime.device import Device, default_device, devices
 from fusecl.tracer.annotations import name, reorder
+from fusecl.tracer.callbacks.staged import callback
 from fusecl.tracer.control_flow import cond, fori_loop, scan, while_loop
 from fusecl.tracer.frontend.frozen_draws import FrozenRandomWarning
 from fusecl.transforms import grad, jvp, stop_gradient, value_and_grad, vjp, vmap
@@ -56,6 +57,7 @@ __all__ = [
     "TracedValueError",
     "UnsupportedError",
     "array_api",
+    "callback",
     "compile",
     "cond",
     "default_device",

@@ -372,8 +372,9 @@ class Call:
         named = [*map(self._binder.name_at, range(len(args))), *kwargs]
         for name, argument, (old, structure) in zip(named, (*tree[0], *kwargs.values()), before, strict=True):
             new, new_structure = trees.flatten(argument)
+            is_held = not structure.is_leaf() and any(x is argument for x in session.held_by_callbacks)
             if not session.captures.read_of(argument) and (
-                new_structure != structure or any(map(operator.is_not, new, old))
+                is_held or new_structure != structure or any(map(operator.is_not, new, old))
             ):
                 lessons.live.add(argument_root(name))
                 raise Rebind

@@ -21,7 +21,7 @@ from fusecl.codegen.library import Library
 from fusecl.ir import layout
 from fusecl.ir.graph import DType, Graph, Node, all_nodes, is_literal, slot_of, subgraphs
 from fusecl.ir.loop_schedule import runs_in_kernel
-from fusecl.ir.plan import Branch, Budget, Edges, For, Plan, Resume, Step, While
+from fusecl.ir.plan import Branch, Budget, Callback, Edges, For, Plan, Resume, Step, While
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.target import Target
 
@@ -43,6 +43,20 @@ def generate(
 
 def _is_only_a_bound(number: Node, user: Node) -> bool:
     return user.op == "for" and number not in user.inputs[2:]
+
+
+def _callback(node: Node, results: list[Node]) -> Callback:
+    """The token comes first on both sides, and is neither read nor written."""
+    slots = {x.attrs["position"]: slot_of(x) for x in results}
+    return Callback(
+        node.attrs["function"],
+        [(slot_of(x), layout.TensorDesc(x.dtype, x.shape)) for x in node.inputs[1:]],
+        [
+            (slots.get(k), layout.TensorDesc(x.dtype, x.shape))
+            for k, x in enumerate(node.attrs["results"])
+            if k
+        ],
+    )
 
 
 class _Generator:
@@ -99,6 +113,8 @@ class _Generator:
                 yield from self._in_kernel(node, scalars)
             elif kind_of(node) is Kind.CONTROL:
                 yield self._on_host(node)
+            elif node.op == "callback":
+                yield _callback(node, users[node])
             elif node.op == "fused" and (node.size or node.slot is None):
                 fused = Fused(node, written_slots(node, users), self._dialect, scalars)
                 for kernel in self._kernels(node, fused):

@@ -38,6 +38,8 @@ def continued(node: Node) -> dict[int, Node]:
     """For the results of a loop or a branch that are a later version of an operand: that operand."""
     if node.op == "opaque":
         return dict(node.attrs["continued"])
+    if node.op == "callback":
+        return {}
     if node.op != "cond":
         return dict(enumerate(Loop.of(node).initial))
     found = {}

@@ -5,7 +5,7 @@ Buffers and run-time scalars are numbered, and each number is called a slot.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -73,15 +73,26 @@ class Resume:
     steps: Sequence[Step]
 
 
-Step: TypeAlias = Launch | For | While | Branch | Resume
+@dataclass(eq=False)
+class Callback:
+    function: Callable[[list[NDArray[Any]]], Sequence[NDArray[Any]]]
+    operands: Sequence[tuple[int, TensorDesc]]
+    results: Sequence[tuple[int | None, TensorDesc]]
+    """One that nothing uses has no slot."""
+
+
+Step: TypeAlias = Launch | For | While | Branch | Resume | Callback
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if not isinstance(step, Launch | Callback):
+            yield from all_steps([*step.steps, *(step.otherwise if isinstance(step, Branch) else ())])
 
 
 def launches(steps: Sequence[Step]) -> Iterator[Launch]:
-    for step in steps:
-        if isinstance(step, Launch):
-            yield step
-        else:
-            yield from launches([*step.steps, *(step.otherwise if isinstance(step, Branch) else ())])
+    return (step for step in all_steps(steps) if isinstance(step, Launch))
 
 
 class Unpadded(NamedTuple):

@@ -14,8 +14,8 @@ from fusecl.ir.primitives import shown_name
 from fusecl.ir.primitives.control import SEVERAL, result_nodes
 from fusecl.ir.region import Region
 
-_SHOWN_ELSEWHERE = {"dtype", "shape", "size", "to", "reasons", "anchor", "overwritable"}
-_BARE = {"formula", "combine", "window", "position"}
+_SHOWN_ELSEWHERE = {"dtype", "shape", "size", "to", "reasons", "anchor", "overwritable", "results"}
+_BARE = {"formula", "combine", "window", "position", "function"}
 _DEFAULTS = {"groups": 1, "step": 1}
 _LISTED_ELEMENTS = 6
 

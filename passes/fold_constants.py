@@ -22,7 +22,7 @@ def _has_weights(node: Node) -> bool:
 
 
 def _is_known(node: Node) -> bool:
-    if node.op == "reorder" or not node.inputs or kind_of(node) is Kind.CONTROL:
+    if node.op in ("reorder", "callback") or not node.inputs or kind_of(node) is Kind.CONTROL:
         return False
     return all(operand.op == "constant" for operand in node.inputs)
 

@@ -9,7 +9,7 @@ from fusecl.ir.graph import Graph, Node, all_nodes, subgraphs
 from fusecl.ir.in_place import continued
 from fusecl.ir.loop_schedule import Place, runs_in_kernel, schedule_of
 from fusecl.ir.primitives import Kind, kind_of, primitive_of
-from fusecl.ir.primitives.control import passed, result_nodes
+from fusecl.ir.primitives.control import SEVERAL, passed, result_nodes
 from fusecl.ir.surgery import placeholder
 
 _OWN_SLOT = -1
@@ -195,8 +195,8 @@ class _Planner:
                     slot = self._find((node, result), operands[k].nbytes, position)
                     operands[k] = self._add_copy(operands[k], slot, "its old value is still needed")
                 self._hold((node, result), _slot(operands[k]), position)
-        elif node.op in ("fused", "empty"):
-            for result, output in enumerate(result_nodes(node) if node.op == "fused" else [node]):
+        elif node.op in ("fused", "callback", "empty"):
+            for result, output in enumerate([node] if node.op == "empty" else result_nodes(node)):
                 slot = self._find(
                     (node, result), output.nbytes, position, self._reusable(node, output, position)
                 )
@@ -207,7 +207,7 @@ class _Planner:
             slots = self.slots.unshared() if runs_in_kernel(node) else self.slots
             bodies = {role: _Planner(body, inputs, slots).planned() for role, body in subgraphs(node).items()}
             return _race_free(node.with_inputs(operands).with_attrs(**bodies))
-        has_one_result = node.op != "fused" or len(node.attrs["body"].outputs) == 1
+        has_one_result = (node.dtype, node.shape) != SEVERAL
         return node.with_inputs(operands).with_slot(self.slot[self.value[node]] if has_one_result else None)
 
     def _can_overwrite(self, node: Node, k: int, position: int) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fusecl.ir.formula import Values
 from fusecl.ir.graph import Graph
 from fusecl.ir.layout import TensorDesc
-from fusecl.ir.plan import Edges, Launch, Plan
+from fusecl.ir.plan import Callback, Edges, Launch, Plan, all_steps
 from fusecl.runtime import transfers
 from fusecl.runtime.array import Array, Checks, PendingCheck, copy_into, dense_copy, host_memory, still_open
 from fusecl.runtime.constants import shared_copy
@@ -36,11 +36,12 @@ class Executable:
             for position, (slot, node) in enumerate(zip(plan.inputs, graph.inputs, strict=True))
         ]
         self._outputs, self._checks, self._demands = plan.outputs, graph.checks, graph.demands
+        self._may_fail = bool(graph.checks) or Callback in map(type, all_steps(plan.steps))
         self._writes, self.written = graph.writes, set(graph.writes.values())
         try:
-            self._replay = Replay(connection, plan)
             self._constants = {slot: shared_copy(connection, x) for slot, x in plan.constants.items()}
-            self._replay.bind({slot: lease.block.buffer for slot, lease in self._constants.items()})
+            buffers = {slot: lease.block.buffer for slot, lease in self._constants.items()}
+            self._replay = Replay(connection, plan, buffers)
         except cl.Error as error:
             raise fault(device, error) from None
 
@@ -151,8 +152,8 @@ class Executable:
         """The host's memory that the kernels can use for an argument, if there is any."""
         if not (connection.pool.shares_memory and array.size):
             return None
-        # A failed check leaves the caller's array as it was.
-        is_usable = array.flags.aligned and not (self._checks and position in self.written)
+        # A failed check or callback leaves the caller's array as it was.
+        is_usable = array.flags.aligned and not (self._may_fail and position in self.written)
         if is_usable and connection.reads_any_pointer:
             return array
         if array.nbytes < transfers.WORTH_SHARING:

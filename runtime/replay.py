@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 import pyopencl as cl
 
 from fusecl.ir.errors import DeviceError
-from fusecl.ir.plan import For, Launch, Plan, Resume, Step, While, launches
+from fusecl.ir.plan import Callback, For, Launch, Plan, Resume, Step, While, launches
 from fusecl.runtime import bindings
+from fusecl.runtime.callbacks import run_callback
 from fusecl.runtime.device import Connection, driver_users
 from fusecl.runtime.pacing import Throttle, next_budget
 from fusecl.runtime.programs import built_program
@@ -23,12 +24,12 @@ Events = dict[Launch, list[cl.Event]]
 
 
 class Replay:
-    def __init__(self, connection: Connection, plan: Plan) -> None:
+    def __init__(self, connection: Connection, plan: Plan, constants: Mapping[int, Any]) -> None:
         driver_users.add(self)
         self._connection, self._steps = connection, plan.steps
         self._kernels: dict[Launch, cl.Kernel] = {}
         self._users: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)
-        self._queued = 0
+        self._queued, self._runs, self._constants = 0, 0, constants
         self._sizes: Mapping[int, Any] | None = None
         self._throttles: dict[For, Throttle] = defaultdict(Throttle)
         self._budgets: dict[Resume, int] = {}
@@ -41,6 +42,7 @@ class Replay:
                     self._users[argument].append((kernel, position))
                 else:
                     bindings.set_number(kernel, position, argument)
+        self.bind(constants)
 
     def bind(self, values: Mapping[int, Any]) -> None:
         """Buffers, pointers and NumPy scalars, by slot."""
@@ -50,17 +52,21 @@ class Replay:
             for kernel, position in users[slot]:
                 set_argument(kernel, position, value)
 
+    def _start(self, values: Mapping[int, Any], sizes: Mapping[int, Any] | None) -> None:
+        self._runs += 1
+        if sizes is not self._sizes:
+            self._sizes = None  # Ctrl-C may strike half way.
+            self.bind(sizes or {})
+            self._sizes = sizes
+        self.bind(values)
+
     def run(
         self, values: dict[int, Any], sizes: Mapping[int, Any], seconds: dict[Launch, list[float]] | None
     ) -> None:
         """`values` are for the slots that are not bound for good. `seconds` gets each launch's times."""
         connection = self._connection
         with connection.lock:
-            if sizes is not self._sizes:
-                self._sizes = None  # Ctrl-C may strike half way.
-                self.bind(sizes)
-                self._sizes = sizes
-            self.bind(values)
+            self._start(values, sizes)
             if seconds is None:
                 self._queue(connection.queue, self._steps, values, None)
                 return
@@ -101,6 +107,8 @@ class Replay:
                 event = self._count(queue, step, values, events) or event
             elif isinstance(step, Resume):
                 self._resume(queue, step, values, events)
+            elif isinstance(step, Callback):
+                self._call_back(queue, step, values)
             elif isinstance(step, While):
                 while _is_true(queue, values[step.condition]):
                     self._queue(queue, step.steps, values, events)
@@ -108,6 +116,13 @@ class Replay:
                 chosen = step.steps if _is_true(queue, _given(step.condition, values)) else step.otherwise
                 event = self._queue(queue, chosen, values, events) or event
         return event
+
+    def _call_back(self, queue: cl.CommandQueue, step: Callback, values: dict[int, Any]) -> None:
+        queue.finish()
+        runs, sizes = self._runs, self._sizes
+        run_callback(self._connection, step, ChainMap(values, self._constants))  # type: ignore[arg-type]
+        if runs != self._runs:
+            self._start(values, sizes)  # Another call of this plan has set the kernels' arguments.
 
     def _count(
         self, queue: cl.CommandQueue, loop: For, values: dict[int, Any], events: Events | None

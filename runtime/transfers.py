@@ -24,11 +24,15 @@ def upload(connection: Connection, stored: NDArray[Any], is_sized: bool = False)
         if is_sized
         else stored.nbytes
     )
-    if connection.staging:
-        connection.staging.upload(lease.block.buffer, stored.reshape(-1).view(np.uint8))
-    elif stored.size:
-        cl.enqueue_copy(connection.queue, lease.block.buffer, stored, is_blocking=True)
+    write_from(connection, lease.block.buffer, stored)
     return lease
+
+
+def write_from(connection: Connection, buffer: cl.Buffer, stored: NDArray[Any]) -> None:
+    if connection.staging:
+        connection.staging.upload(buffer, stored.reshape(-1).view(np.uint8))
+    elif stored.size:
+        cl.enqueue_copy(connection.queue, buffer, stored, is_blocking=True)
 
 
 class _Unlocked:
@@ -53,7 +57,7 @@ def hand_back(connection: Connection, buffer: cl.Buffer, array: NDArray[Any]) ->
     return queue_read(connection.queue, buffer, array, is_blocking=False)
 
 
-def _read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
+def read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
     if connection.staging:
         connection.staging.download(buffer, destination.reshape(-1).view(np.uint8))
     elif destination.size:
@@ -76,7 +80,7 @@ def download(
     else:
         stored = np.empty(blocking.size, desc.dtype)
     # If `stored` is the buffer's own memory, this only makes the device's writes visible.
-    _read_into(connection, lease.block.buffer, stored)
+    read_into(connection, lease.block.buffer, stored)
     if blocking.order == tuple(range(len(desc.dims))):
         return stored.reshape(desc.dims)
     return np.ascontiguousarray(unpack(stored, blocking, desc.dims))

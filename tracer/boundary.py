@@ -282,7 +282,7 @@ def _trace_once(
         # The data may make an earlier line raise, and only a call can tell.
         has_effects = captures.stores or captures.containers or captures.appends
         if (
-            not session.checks
+            not (session.checks or session.tokens)
             or has_effects
             or isinstance(error, Error)
             or not defer(error, session, session)
@@ -309,6 +309,13 @@ def _trace_once(
     checks = {
         outputs.add("out of range", flag): failure for flag, failure in session.merged_checks(_MAX_FLAGS)
     }
+    if session.tokens:
+        outputs.add("<callbacks>", session.tokens[-1])
+        if session.sizing.demands:
+            raise UnsupportedError(
+                f"{name} has a length without a limit, so a call may have to be made again, which would "
+                "repeat its callbacks. Give that array a fixed length"
+            )
     demands = {number: outputs.add("<demand>", x) for number, x in session.sizing.demands.items()}
     graph = Graph(
         name, tuple(session.inputs), tuple(session.nodes), outputs.nodes, writes, checks, demands=demands

@@ -21,6 +21,8 @@ IMPLEMENTATIONS: dict[object, Callable[..., Any]] = {}
 LIMITS: dict[object, str] = {}
 """For the support table: what a traced form does not do, beyond the arguments that it lacks."""
 
+CALLBACK_CURE = "Call it outside the compiled function, or on the host through fusecl.callback"
+
 _WRITE_FIRST_ARGUMENT = (np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal)
 _UFUNC_DEFAULTS = {"out": None, "where": True, "casting": "same_kind", "order": "K", "subok": True}
 
@@ -145,7 +147,7 @@ def _mismatch(signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping
 def call(target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     implementation = IMPLEMENTATIONS.get(key_of(target))
     if implementation is None:
-        raise UnsupportedError(f"{name_of(target)} cannot be compiled. Call it outside the compiled function")
+        raise UnsupportedError(f"{name_of(target)} cannot be compiled. {CALLBACK_CURE}")
     written = written_arguments(target)
     args = [operand(value, position in written) for position, value in enumerate(args)]
     kwargs = {name: operand(value, name in written) for name, value in kwargs.items()}

@@ -82,6 +82,9 @@ class Session(Trace):
         self.strangers: dict[int, tuple[Any, bool]] = {}
         """Those of unknown origin, and whether the function seeds them."""
         self.has_seeded_draws = False
+        self.held_by_callbacks: list[Any] = []
+        self.outer_cells: set[int] = set()
+        """The ids of the closed-over variables that outlive the trace."""
 
     def compact_early(self) -> NoReturn:
         self.retreat.compacts_early = True
@@ -105,6 +108,13 @@ class Session(Trace):
 
     def made(self, value: Any) -> Any:
         self._births[id(value)] = value, self.here
+        return value
+
+    def handed_out(self, value: Any) -> Any:
+        """A callback keeps this very object, so the trace serves no other in its place."""
+        self.held_by_callbacks.append(value)
+        if (read := self.captures.read_of(value)) and read.is_live and read.value is value:
+            read.expect(id)
         return value
 
     def birthplace(self, value: Any) -> Trace | None:

@@ -59,6 +59,10 @@ class Trace:
         """The values tagged by `name`."""
         self.checks: list[tuple[Node, Failure]] = []
         """Bools that are true if the call must raise, each with what it raises."""
+        self.tokens: list[Node] = []
+        """They put callbacks in order. The first stands for all that came before this trace."""
+        self.passed_checks = 0
+        """How many of `checks` the host looks at before the latest callback."""
         self._lines: dict[Failure, Source | None] = parent._lines if parent else {}
         """Where each failure inside a loop or a branch comes from."""
         self.ranges: Facts = parent.ranges if parent else Facts()

@@ -61,7 +61,7 @@ def step_type(node: Node) -> str:
 
 
 def is_step(node: Node) -> bool:
-    return node.op in ("input", "fused") or kind_of(node) is Kind.CONTROL
+    return node.op in ("input", "fused", "callback") or kind_of(node) is Kind.CONTROL
 
 
 def producer(node: Node) -> Node:

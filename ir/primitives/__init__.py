@@ -1,6 +1,7 @@
 """The operations of the IR. Each has its type rule, its NumPy evaluation and its properties side by side."""
 
 from fusecl.ir.primitives import (
+    callback,
     compaction,
     contraction,
     control,
@@ -31,6 +32,7 @@ __all__ = [
     "Layouts",
     "Placement",
     "Primitive",
+    "callback",
     "compaction",
     "contraction",
     "control",

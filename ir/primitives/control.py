@@ -24,6 +24,8 @@ def _types(nodes: Sequence[Node]) -> list[Type]:
 
 def result_nodes(node: Node) -> list[Node]:
     """The subgraph's outputs, which give the types of the node's results."""
+    if node.op == "callback":
+        return list(node.attrs["results"])
     return list(next(iter(subgraphs(node).values())).outputs.values())
 
 

@@ -56,6 +56,8 @@ class _Emulator:
 
     def rewritten(self, graph: Graph) -> Graph:
         def rewrite(_: Node, node: Node) -> Node:
+            if node.op == "callback":
+                return self._callback(graph, node)
             if (
                 not any(map(is_double, (node, *node.inputs)))
                 or node in self.bits
@@ -115,6 +117,15 @@ class _Emulator:
             node = node.with_inputs([self._from_bits(angle.node)])
         if rough:
             self._roughened_by[node] = self._origin(rough)
+        return node
+
+    def _callback(self, graph: Graph, node: Node) -> Node:
+        """The host takes and gives bits."""
+        if rough := next(filter(self._is_rough, node.inputs), None):
+            raise self.too_rough(graph, rough, "a callback's float64 argument")
+        results = (dataclasses.replace(x, dtype=BITS) if is_double(x) else x for x in node.attrs["results"])
+        node = node.with_inputs(map(self._as_bits, node.inputs)).with_attrs(results=tuple(results))
+        self._rough_results[node] = {}
         return node
 
     def _control(self, node: Node) -> Node:

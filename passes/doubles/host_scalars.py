@@ -50,7 +50,12 @@ def _hoisted(
             bodies, values = _hoisted_bodies(original, on_host)
             extra = (parameters.setdefault(value, _parameter(value, not is_body)) for value in values)
             return node.with_inputs([*map(exact, node.inputs), *extra]).with_attrs(**bodies)
-        elif node.inputs and not node.shape and all(x in on_host for x in original.inputs):
+        elif (
+            node.op != "callback"
+            and node.inputs
+            and not node.shape
+            and all(x in on_host for x in original.inputs)
+        ):
             on_host[original] = applied(node, [on_host[x] for x in original.inputs])
             # A kernel's argument is rounded to float32 as it is set, which is quicker.
             if node.op == "cast" and node.dtype == np.float32 and node.inputs[0] in known and not is_body:

@@ -51,7 +51,7 @@ def _is_plain_write(node: Node) -> bool:
 
 def _demanding(node: Node) -> range:
     """The positions of the operands that have to be padded."""
-    if placement_of(node) is Placement.TEMPLATE or kind_of(node) is Kind.CONTROL:
+    if placement_of(node) is Placement.TEMPLATE or kind_of(node) is Kind.CONTROL or node.op == "callback":
         return range(len(node.inputs))
     if node.op == "attend":
         return range(1, 2)

@@ -90,6 +90,9 @@ class _Padder:
                 new = operands[0]
             elif kind_of(node) is Kind.CONTROL:
                 new = self._control(node, operands)
+            elif node.op == "callback":
+                results = tuple(map(self._parameter, node.attrs["results"]))
+                new = node.with_inputs(operands).with_attrs(results=results)
             elif node.op == "result":
                 new = build.make("result", *operands, **node.attrs)
             else:

@@ -60,7 +60,7 @@ _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, *COMPARISONS.values
 PROBES = frozenset(("__len__", "__iter__", "__getitem__", "shape", "ndim", "size", "dtype"))
 _PLAIN_ARRAY_CURE = (
     "To change a dtype, use astype. Join a list of traced values with np.stack. Call other libraries outside "
-    "the compiled function"
+    "the compiled function, or on the host through fusecl.callback"
 )
 
 

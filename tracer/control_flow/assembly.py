@@ -9,6 +9,7 @@ from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.primitives.control import fixed_steps
 from fusecl.tracer.arrays.paths import integer
+from fusecl.tracer.callbacks.order import first_token, last_token
 from fusecl.tracer.control_flow.failures import Failures
 from fusecl.tracer.trace import Trace
 
@@ -53,6 +54,9 @@ class OpenLoop:
 
     def finish(self, outer: Trace) -> list[Node]:
         """The loop's results."""
+        token = len(self.outputs)
+        if self.trace.tokens:
+            self.add_carried(last_token(outer), first_token(self.trace), last_token(self.trace))
         if steps := self.trace.extra_counter:
             self.add_carried(integer(0), steps, build.make("add", steps, integer(1)))
         failures = Failures(self.trace.merged_checks(limit=1))
@@ -77,6 +81,7 @@ class OpenLoop:
         else:
             loop = build.make("while", *operands, body=body)
         results = self.operands if fixed_steps(loop) == range(0) else build.results(loop)
+        outer.tokens += [outer.record(results[token])] if self.trace.tokens else []
         if failures.checks:
             outer.checks += failures.after(results[-1])
         return results
@@ -88,10 +93,13 @@ def finish_branch(
     """The results of a `cond`, whose two sides give `outputs`."""
     checks = [(trace, *check) for trace in traces for check in trace.merged_checks(limit=1)]
     shared, sides = list(traces[0].captured | traces[1].captured), {}
+    token = [last_token(outer)] if any(trace.tokens for trace in traces) else []
     for name, trace, nodes in zip(("then", "otherwise"), traces, outputs, strict=True):
         flags = [flag if owner is trace else build.constant(False) for owner, flag, _ in checks]
-        sides[name] = _subgraph(name, trace, [trace.reach(node, outer) for node in shared], nodes + flags)
-    results = build.results(build.make("cond", condition, *shared, **sides))
+        inputs = [*(trace.reach(node, outer) for node in shared), *(first_token(trace) for _ in token)]
+        sides[name] = _subgraph(name, trace, inputs, nodes + flags + trace.tokens[-1:])
+    results = build.results(build.make("cond", condition, *shared, *token, **sides))
+    outer.tokens += [outer.record(results.pop())] if token else []
     flags = results[len(outputs[0]) :]
     outer.checks += [(flag, failure) for flag, (*_, failure) in zip(flags, checks, strict=True)]
     return results[: len(outputs[0])]

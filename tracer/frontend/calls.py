@@ -18,6 +18,7 @@ from fusecl.tracer.arrays.array import as_node, as_traced, is_traced
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
 from fusecl.tracer.arrays.surface import leaves_of
+from fusecl.tracer.callbacks.staged import callback
 from fusecl.tracer.frontend import draws, effects, numpy_calls, python_calls, scalars
 from fusecl.tracer.frontend.conversion import converted, is_users
 from fusecl.tracer.frontend.frozen_draws import is_generator
@@ -103,6 +104,8 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if session.scratch.traced:
         args, kwargs = session.lifted(args), session.lifted(kwargs)
     owner: Any = getattr(function, "__self__", None) if type(function) in _BOUND else None
+    if function is callback:
+        return function(*args, **kwargs)
     is_symbolic = any_symbolic([args, *kwargs.values()])
     if (result := python_calls.call(session, callee, function, args, kwargs)) is not NotImplemented:
         return result
@@ -185,6 +188,12 @@ def _call_library(
         # If these are state, the next trace can take them for constants.
         traced = [as_node(x) for x in leaves_of([args, *kwargs.values()]) if is_traced(x)]
         vars(error).setdefault("inputs", [x for node in traced for x in session.here.inputs_behind(node)])
+        if not is_dispatched and package != "builtins" and is_symbolic and "callback" not in str(error):
+            error.args = (f"{error} {dispatch.CALLBACK_CURE}",)
+        raise
+    except Exception as error:
+        if not is_dispatched and package != "builtins" and is_symbolic:
+            error.add_note(f"`{name or function}` was given a traced value. {dispatch.CALLBACK_CURE}")
         raise
 
 

@@ -46,6 +46,8 @@ def converted(function: Any) -> Callable[..., Any]:
     if (new_code := _code_of(function, is_watched := is_users(function))) is None:
         return _front_end("sourceless").with_stand_ins(function) if is_watched else function
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    if session := current_session():
+        session.outer_cells.update(map(id, cells.values()))
     cells[HOOKS] = CellType(_front_end("hooks"))
     closure = tuple(cells[name] for name in new_code.co_freevars)
     new = FunctionType(new_code, function.__globals__, function.__name__, function.__defaults__, closure)

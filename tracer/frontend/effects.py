@@ -11,6 +11,7 @@ import numpy as np
 from fusecl.ir.errors import UnsupportedError
 from fusecl.tracer.arrays.array import Form, as_node, is_traced
 from fusecl.tracer.arrays.surface import leaves_of
+from fusecl.tracer.dispatch import CALLBACK_CURE
 from fusecl.tracer.session import Session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.statements.body import bodies_around, refuse_effect
@@ -96,9 +97,9 @@ def may_call(session: Session, function: Any, args: Sequence[Any]) -> bool:
         is_error = kinds.is_a(function, type) and issubclass(function, BaseException)
         is_pure = is_error or (package in (*_PURE_PACKAGES, "builtins") and name not in _IMPURE)
         if not is_pure and may_unroll(session):
-            raise refuse_effect(f"calls `{name or function}`", "Call it outside the compiled function")
+            raise refuse_effect(f"calls `{name or function}`", CALLBACK_CURE)
         if function is print:
-            message = "print is left out of a loop or a branch that runs on the device. Return the value"
+            message = "print is left out of a loop or a branch that runs on the device. Use fusecl.callback"
             warnings.warn_explicit(message, UserWarning, *(user_source() or ("<unknown>", 0)))
             return False
     for value in (owner, *args) if function is not iter else ():

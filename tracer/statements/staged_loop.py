@@ -159,7 +159,7 @@ class StagedLoop:
         own = {x.storage for x in self._session.scratch.traced[first_traced:]}
         leaves = [leaf for sample in self._initial.values() for leaf in (*sample.leaves, sample.is_bound)]
         storages = [*self.body.loans, *(x._storage for x in leaves if is_traced(x))]
-        return not self.body.captured and own.issuperset(storages)
+        return not (self.body.captured or self.body.tokens) and own.issuperset(storages)
 
     def _as_while(self, loop: OpenLoop) -> None:
         counter, first = self._counter, as_node(self._proceed)

@@ -15,6 +15,7 @@ from fusecl.tracer.arrays.array import Form, as_node, as_size, axis_order, is_tr
 from fusecl.tracer.arrays.padded import whole
 from fusecl.tracer.control_flow.carry import Slot
 from fusecl.tracer.trace import operation
+from fusecl.tracer.transforms.members import in_turn
 from fusecl.tracer.transforms.staging import Staged
 from fusecl.tracer.transforms.vectorize import vectorize
 
@@ -114,7 +115,11 @@ def vmap(
             )
         operands = [*(Lanes(x, True) for x in batches), *(Lanes(x, False) for x in staged.others)]
         operands += [Lanes(build.iota((size,), 0), True)] if staged.takes_member else []
-        outputs, result = vectorize(staged.graph, operands, size), staged.result
+        if staged.has_callbacks:
+            outputs = in_turn(staged.graph, operands, size, len(batches) + len(staged.others) - 1)
+        else:
+            outputs = vectorize(staged.graph, operands, size)
+        result = staged.result
         staged.finish([x.node for x in outputs])
         for position, final in zip(staged.rewritten, outputs[len(result.slots) :], strict=False):
             k = list(axes)[position]

@@ -6,10 +6,10 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.batching import Lanes
-from fusecl.ir.graph import Node, is_literal
+from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.in_place import body_of
 from fusecl.ir.primitives.control import passed, result_nodes
-from fusecl.ir.surgery import applied, placeholder
+from fusecl.ir.surgery import applied, inline, placeholder
 from fusecl.tracer.transforms.algebra import blank_stack, row_of, with_row
 
 
@@ -37,6 +37,22 @@ def each_member(node: Node, size: int, operands: Sequence[Lanes], wanted: Sequen
     body = body_of("body", [member, *stacks, *captured.values()], written)
     loop = build.make("for", build.size(0), build.size(size), *blanks.values(), *captured, body=body, step=1)
     return dict(zip(wanted, build.results(loop.with_attrs(over_members=True)), strict=True))
+
+
+def in_turn(graph: Graph, operands: Sequence[Lanes], size: int, carried: int) -> list[Lanes]:
+    """The outputs for one member after the other. Operand `carried` is the last output of the one before."""
+    *likes, _ = graph.outputs.values()
+    blanks, first = [blank_stack(size, x) for x in likes], operands[carried].node
+    if size:
+        member, stacks = build.parameter("member", np.int64, ()), list(map(placeholder, blanks))
+        inner = [Lanes(placeholder(x.node), x.is_batched) for x in operands]
+        *rows, last = inline(graph, [_own(x, member) for x in inner])
+        written = [with_row(stack, member, row) for stack, row in zip(stacks, rows, strict=True)]
+        order = sorted(range(len(operands)), key=lambda k: k != carried)
+        body = body_of("body", [member, *stacks, *(inner[k].node for k in order)], [*written, last])
+        given = build.size(0), build.size(size), *blanks, *(operands[k].node for k in order)
+        *blanks, first = build.results(build.make("for", *given, body=body, step=1))
+    return [*(Lanes(x, True) for x in blanks), Lanes(first, False)]
 
 
 def _own(x: Lanes, member: Node) -> Node:

@@ -13,6 +13,7 @@ from fusecl.ir.surgery import inline, numbered
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.storage import Storage
+from fusecl.tracer.callbacks.order import last_token
 from fusecl.tracer.control_flow.carry import Slot, Values
 from fusecl.tracer.session import current_session
 from fusecl.tracer.trace import Differentiated, Trace, current_trace, is_differentiated, located, operation
@@ -62,7 +63,7 @@ class Staged:
     The graph's inputs are those arrays, what stands for `others`, and if it `takes_member`, the position in
     the batch. Its outputs are the leaves of `result`, the last values of the arrays in `rewritten`, those of
     the storages in `written`, and the flags of index checks. `shared` holds the function's other arguments,
-    which it may write in place.
+    which it may write in place. If it `has_callbacks`, their token ends `others` and the outputs.
     """
 
     def __init__(
@@ -96,8 +97,11 @@ class Staged:
         self._counts = [x for x in trace.nodes if x.op == "count"]
         outputs += self._counts
         self.others = list(trace.captured)
-        self.takes_member = trace.extra_counter is not None
-        inputs += [*trace.captured.values(), *filter(None, [trace.extra_counter])]
+        self.takes_member, self.has_callbacks = trace.extra_counter is not None, bool(trace.tokens)
+        if trace.tokens:
+            self.others.append(last_token(outer))
+            outputs.append(last_token(trace))
+        inputs += [*trace.captured.values(), *trace.tokens[:1], *filter(None, [trace.extra_counter])]
         self.graph = Graph.of("transformed", inputs, numbered(outputs))
 
     @contextmanager
@@ -131,6 +135,9 @@ class Staged:
 
     def finish(self, outputs: Sequence[Node]) -> list[Node]:
         """Apply the function's effects, given the graph's outputs in the outer trace. Gives those left."""
+        if self.has_callbacks:
+            *outputs, token = outputs
+            self._outer.tokens.append(self._outer.record(token))
         for _ in self._counts:
             *outputs, count = outputs
             self._outer.record(count)

@@ -292,7 +292,17 @@ def test_vmap_and_grad_commute(name):
 
 
 # `result` nodes are handled with their loop or branch, and the others are made only by passes.
-NEED_NO_RULE = {"winograd_conv", "result", "attend", "fused", "pairs", "compact_rows", "sort", "stockham"}
+NEED_NO_RULE = {
+    "callback",
+    "winograd_conv",
+    "result",
+    "attend",
+    "fused",
+    "pairs",
+    "compact_rows",
+    "sort",
+    "stockham",
+}
 
 
 def test_every_primitive_has_a_derivative_or_is_declared_to_have_none():

@@ -1,0 +1,1 @@
+"""Calls of Python on the host, from inside a compiled function."""
