@@ -13,6 +13,7 @@ from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
 from fusecl.passes.algorithms.scale_products import scale_products
 from fusecl.passes.algorithms.select_ends import select_ends
+from fusecl.passes.algorithms.select_ranks import select_ranks
 from fusecl.passes.algorithms.split_compactions import split_compactions
 from fusecl.passes.algorithms.split_complex import split_complex
 from fusecl.passes.algorithms.split_reductions import split_reductions
@@ -49,7 +50,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    *("interleave_rows", "unroll_steps", "find_sorts", "select_ends", "split_scatters"),
+    *("interleave_rows", "unroll_steps", "find_sorts", "select_ends", "select_ranks", "split_scatters"),
 )
 _RECURSIVE = (
     *("prune_carries", "expand_ffts", "parallelise_loops", "place_loops"),
@@ -90,6 +91,7 @@ def run_passes(
         ("find_attention", partial(find_attention, target=target)),
         ("find_sorts", find_sorts),
         ("select_ends", select_ends),
+        ("select_ranks", partial(select_ranks, target=target)),
         ("narrow_factors", partial(narrow_factors, target=target)),
         ("split_compactions", partial(split_compactions, target=target)),
         ("split_scatters", partial(split_scatters, target=target)),

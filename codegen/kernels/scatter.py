@@ -1,6 +1,9 @@
 """Writes at run-time indices. An index that is out of range writes nothing."""
 
 import functools
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter, bound
@@ -34,6 +37,12 @@ def _atomic(fused: Fused, combine: str) -> str | None:
     else:
         return None
     return fused.dialect.helper(way, dtype, variant=combine)
+
+
+def _where_any(scope: Scope, masks: Sequence[Value]) -> AbstractContextManager[Scope]:
+    """Skips a vector in which no lane is to be written."""
+    mask = next((x for x in reversed(masks) if x.width > 1), None)
+    return scope.when(apply("any({0})", mask.code)) if mask else nullcontext(scope)
 
 
 def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
@@ -91,8 +100,10 @@ def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
                     write(body.scope, place, value, positions, held)
                     continue
                 held += filter(None, [emitter.active(target.buffer)])
-                for k in range(width):
-                    one, *parts = (emitter.part(x, k) for x in (value, *positions, *held))
-                    single = emitter.in_lane(place, width, k)
-                    write(body.scope, single, one, parts[: len(indices)], parts[len(indices) :])
+                with _where_any(body.scope, held if is_costly else []) as scope:
+                    values = [replace(x, scope=scope) if is_costly else x for x in (value, *positions, *held)]
+                    for k in range(width):
+                        one, *parts = (emitter.part(x, k) for x in values)
+                        single = emitter.in_lane(place, width, k)
+                        write(scope, single, one, parts[: len(indices)], parts[len(indices) :])
     return grid

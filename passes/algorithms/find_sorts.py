@@ -26,9 +26,15 @@ def find_sorts(graph: Graph) -> Graph:
 def _is_sort(node: Node) -> bool:
     if node.op != "gather":
         return False
-    x, *kept, order = node.inputs
-    is_own_order = order.op == "argsort" and order.inputs[0] is x and node.shape == x.shape
-    return is_own_order and all(_counts_along(index, axis - x.ndim, x) for axis, index in enumerate(kept))
+    x, *_, order = node.inputs
+    return order.op == "argsort" and order.inputs[0] is x and node.shape == x.shape and keeps_rows(node)
+
+
+def keeps_rows(gather: Node) -> bool:
+    """Whether each row of the result comes from the same row of the array."""
+    x, *kept, _ = gather.inputs
+    is_alike = gather.shape[:-1] == x.shape[:-1]
+    return is_alike and all(_counts_along(index, axis - x.ndim, x) for axis, index in enumerate(kept))
 
 
 def _counts_along(index: Node, axis: int, x: Node) -> bool:

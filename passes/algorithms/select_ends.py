@@ -68,7 +68,7 @@ def _selected(node: Node, end: _End) -> Node:
     (x,), (*rows, length) = node.inputs, node.shape
     chunks, combine = -(-length // end.chunk), "maximum" if end.is_top else "minimum"
     missing = chunks * end.chunk - length
-    before, keys = missing if end.is_top else 0, _comparable(x)
+    before, keys = missing if end.is_top else 0, comparable(x)
     keys = build.pad(keys, [*[(0, 0)] * len(rows), (before, missing - before)], identity(combine, keys.dtype))
     extremes = build.reduce(build.reshape(keys, (*rows, chunks, end.chunk)), combine, [x.ndim])
     kept = build.make("sort", end.of(build.make("argsort", extremes)))
@@ -88,7 +88,7 @@ def _selected(node: Node, end: _End) -> Node:
     return place_of(result) if node.op == "argsort" else result
 
 
-def _comparable(x: Node) -> Node:
+def comparable(x: Node) -> Node:
     """Integers in the order of the sort, since a minimum of floats would keep a NaN."""
     if x.dtype.kind != "f":
         return x
