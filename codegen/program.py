@@ -130,8 +130,10 @@ class _Generator:
 
         if node.op == "for":
             self._scalars[counter := slot_of(node.attrs["body"].inputs[0])] = LONG
+            self._dialect.sizes.counters.append(counter)
         first, *others = (list(self._steps(body)) for body in subgraphs(node).values())
         if node.op == "for":
+            self._dialect.sizes.counters.pop()
             return For((given(node.inputs[0]), given(node.inputs[1])), node.attrs["step"], counter, first)
         return (
             Branch(given(node.inputs[0]), first, *others) if others else While(slot_of(node.inputs[0]), first)

@@ -39,6 +39,10 @@ class Symbol:
     def formula(self) -> Formula:
         return Formula([((self,), 1)])
 
+    @property
+    def is_counter(self) -> bool:
+        return self.number < 0
+
     def __str__(self) -> str:
         return self.name
 
@@ -52,6 +56,11 @@ class Symbol:
 
     def value(self, values: Values) -> int:
         return values[self.number]
+
+
+def counter_symbol(loops: int, low: int, high: int) -> Symbol:
+    """The counter of a loop that lies inside so many others."""
+    return Symbol(~loops, f"step{loops}", low, high)
 
 
 class _Call:

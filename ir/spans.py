@@ -40,6 +40,27 @@ def is_masked(index: Node) -> bool:
     return index.op == "select" and is_literal(index.inputs[2]) and bool(index.inputs[2].attrs["value"] < 0)
 
 
+def masked_length(mask: Node, axis: int) -> Node | None:
+    """If a mask is true for the first places along `axis`, which counts from the end: for how many."""
+    if mask.op != "less" or mask.inputs[1].shape or mask.ndim < -axis or mask.shape[axis] == 1:
+        return None
+    place, length = mask.inputs
+    if place.op == "view" and place.attrs["region"].start == (0,):
+        steps = tuple((int(k == axis),) for k in range(-mask.ndim, 0))
+        place = place.inputs[0] if place.attrs["region"].steps == steps else place
+    return length if place.op == "iota" else None
+
+
+def summed_length(product: Node) -> Node | None:
+    """The run-time length from which on both factors of a matmul have been made zero."""
+    lengths = []
+    for x, axis in zip(product.inputs, (-1, -2), strict=True):
+        x = x.inputs[0] if x.op == "reorder" else x
+        is_zeroed = x.op == "select" and is_literal(x.inputs[2]) and not x.inputs[2].attrs["value"]
+        lengths.append(masked_length(x.inputs[0], axis) if is_zeroed else None)
+    return lengths[0] if lengths[0] is lengths[1] else None
+
+
 def _span(node: Node, below: dict[Node, Node], facts: Facts, depth: int) -> Span:
     """`below` has the scalar that each of some arrays is less than, wherever the element counts."""
     if not node.shape:

@@ -54,7 +54,7 @@ OPTIONAL = (
 )
 _RECURSIVE = (
     *("prune_carries", "expand_ffts", "parallelise_loops", "place_loops"),
-    *("split_scatters", "split_reductions", "copy_edges"),
+    *("split_scatters", "split_reductions", "copy_edges", "find_limits"),
 )
 """These enter subgraphs themselves, if need be. The others are run on each, the innermost first."""
 
@@ -68,7 +68,6 @@ def run_passes(
 ) -> Iterator[tuple[str, Graph]]:
     """Each pass's name, and the graph after it."""
     preferences = Preferences(target, layout)
-    sized = [("copy_edges", partial(copy_edges, edges=edges or Edges())), ("find_limits", find_limits)]
     passes: list[tuple[str, Pass]] = [
         ("prune", prune),
         ("drop_empty", drop_empty),
@@ -101,7 +100,8 @@ def run_passes(
         ("fold_reorders", partial(fold_reorders, preferences=preferences)),
         ("winograd", partial(winograd, target=target)),
         ("order_reads", order_reads),
-        *(sized if edges else ()),
+        *([("copy_edges", partial(copy_edges, edges=edges))] if edges else ()),
+        ("find_limits", find_limits),
         ("fuse", partial(fuse, target=target, enabled="fuse" not in disabled)),
     ]
     disabled = {*disabled, *["find_attention"] * ("fuse" in disabled)}

@@ -53,9 +53,9 @@
     }
 </%def>
 
-<%def name="load_clamped()">
+<%def name="load_clamped(space='global')">
     // Lanes that lie outside the buffer read its nearest element.
-    static inline ${T} ${name}(__global const ${S}* p, ${variant} first, ${variant} last) {
+    static inline ${T} ${name}(__${space} const ${S}* p, ${variant} first, ${variant} last) {
         if (first >= 0 && first <= last - ${width - 1}) return vload${N}(0, p + first);
         ${S} lanes[${width}];
         #pragma unroll ${1 if dialect.target.is_cpu else width}
@@ -63,6 +63,9 @@
         return vload${N}(0, lanes);
     }
 </%def>
+
+<%def name="load_clamped_local()">${load_clamped("local")}</%def>
+<%def name="load_clamped_private()">${load_clamped("private")}</%def>
 
 <%def name="likely(test)">${f"__builtin_expect({test}, 1)" if "clang" in dialect.target.features else test}</%def>
 

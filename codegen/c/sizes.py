@@ -18,6 +18,8 @@ class SizeTable:
     def __init__(self) -> None:
         self.slots: dict[Formula, int] = {}
         """They are negative, so that they are no buffer's."""
+        self.counters: list[int] = []
+        """The slots of the counters of the host's loops around the kernel at hand, from the outermost."""
         self.unpadded: dict[int, Unpadded] = {}
 
     def slot(self, formula: Formula) -> int:

@@ -11,11 +11,12 @@ from fusecl.codegen.elements.terms import Buffer
 from fusecl.codegen.elements.unpadded import Unpadding
 from fusecl.codegen.kernel_ir.expressions import Expression, Number, Offset, apply, lanes_of, vector
 from fusecl.codegen.kernel_ir.statements import Address, Assign, Call, Load, Param, Space, Statement, Store
-from fusecl.ir.formula import Formula
+from fusecl.ir.formula import Formula, Symbol
 from fusecl.ir.graph import DType
 from fusecl.ir.index import ZERO, Expr
 
 CACHE_LINE = 64
+_MOST_IN_REGISTERS = 64
 
 
 class Memory:
@@ -27,6 +28,8 @@ class Memory:
         """The slots that the kernel keeps in variables and arrays of its own."""
         self.streamed: set[int] = set()
         """The slots whose whole cache lines are written past the caches."""
+        self.counters: list[str] = []
+        """The variables of the kernel's own counted loops around the statement at hand."""
         self._versions = Counter[int]()
         self._numbers = itertools.count()
 
@@ -52,11 +55,24 @@ class Memory:
         """A run-time size, by default as an index."""
         if formula.constant is not None:
             return str(formula.constant)
-        slot = self._dialect.sizes.slot(formula)
-        name = self.parameters.setdefault(
+        if any(symbol.is_counter for symbol in formula.symbols):
+            text = formula.folded(self._size_operand, _size_operation)
+        else:
+            text = self._passed(self._dialect.sizes.slot(formula))
+        return text if (dtype or self.index_dtype) == LONG else f"(int){text}"
+
+    def _passed(self, slot: int) -> str:
+        return self.parameters.setdefault(
             slot, Param("long", f"n{len(self.parameters)}", Space.REGISTER)
         ).name
-        return name if (dtype or self.index_dtype) == LONG else f"(int){name}"
+
+    def _size_operand(self, x: Symbol | int) -> str:
+        if isinstance(x, int):
+            return f"{x}L"
+        sizes = self._dialect.sizes
+        if x.is_counter and ~x.number >= len(sizes.counters):
+            return f"(long){self.counters[~x.number - len(sizes.counters)]}"
+        return self._passed(sizes.counters[~x.number] if x.is_counter else sizes.slot(x.formula))
 
     def unpadding(self, buffer: Buffer) -> Unpadding | None:
         sizes = self._dialect.sizes
@@ -172,13 +188,23 @@ class Memory:
         elif length == 1 or (shift == 0 and is_whole):
             clamped = apply(f"clamp({{0}}, ({index_type})0, {{1}})", address.offset, self.number(last))
             address = address._replace(offset=clamped, cast=vector_type)
-        elif address.space is Space.GLOBAL:
-            function = self._helper("load_clamped", buffer, length)
+        elif address.space is Space.GLOBAL or buffer.size > _MOST_IN_REGISTERS:
+            definition = (
+                "load_clamped"
+                if address.space is Space.GLOBAL
+                else f"load_clamped_{address.space.name.lower()}"
+            )
+            function = self._helper(definition, buffer, length)
             address, limit = address._replace(function=function), self.number(buffer.size - 1)
         else:
             return vector(vector_type, [self._read(scope, buffer, start + k, 1, True) for k in range(length)])
         scope.statements.append(Load(vector_type, name := self.name("v"), address, limit))
         return name
+
+
+def _size_operation(function: str, a: str, b: str) -> str:
+    """C rounds a negative quotient up, and so can only make a limit larger."""
+    return f"{function}({a}, {b})" if function.isalpha() else f"({a} {function[0]} {b})"
 
 
 def _remainder(start: Expr, length: int) -> int | None:

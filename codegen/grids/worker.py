@@ -1,5 +1,6 @@
 """Inside a loop's kernel, one work-item or one work-group computes each array by itself."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from fusecl.codegen.elements.access_pattern import AccessPattern
@@ -11,9 +12,11 @@ from fusecl.codegen.grids.reductions import Reductions
 from fusecl.codegen.grids.teams import Team
 
 _MOST_UNROLLED_TERMS = 1024
-_MOST_UNROLLED_PASSES = 64
+_MOST_UNROLLED_ELEMENTS = 64
 _LOADED_AT_ONCE = 4
-_SMALL_SUM = 6
+_ROWS_AT_ONCE = 4
+"""Their sums do not wait for each other."""
+_SMALL_SUM = 9
 _TERMS_OF_A_COMBINATION = 32
 """What one member adds up in the time that a team takes to combine its partial results."""
 
@@ -38,13 +41,18 @@ class ItemGrid(Grid):
             chosen = self._change(chosen, width=pattern.width(chosen))
             if chosen in self.parallel and self._tile(chosen):
                 return
+        elif has_vectors and self.parallel and not owned and any(not x.is_short for x in pattern.folds):
+            rows = self.parallel[-1]
+            self._change(rows, unroll=min(_ROWS_AT_ONCE, rows.trips))
+            return
         # An array stays in registers only if all its indices are known.
         loops = [*self.parallel, *self.owned] if lanes is None else self.parallel
         passes = units(loops)
         size = passes * (
             len(pattern.terms) + sum(fold.unrolled_size for fold in pattern.folds if fold.is_short)
         )
-        if passes <= _MOST_UNROLLED_PASSES and size <= _MOST_UNROLLED_TERMS:
+        elements = math.prod(loop.extent for loop in loops)
+        if elements <= _MOST_UNROLLED_ELEMENTS and size <= _MOST_UNROLLED_TERMS:
             for loop in (loop for loop in loops if not loop.limit):
                 self._change(loop, unroll=loop.trips)
 

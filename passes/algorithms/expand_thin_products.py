@@ -1,5 +1,6 @@
 from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node
+from fusecl.ir.spans import summed_length
 
 _SMALLEST_TILE = 16
 
@@ -22,13 +23,16 @@ def expand_thin_products(graph: Graph) -> Graph:
 
 def as_sum(node: Node) -> Node:
     """A matmul as a product and a sum."""
-    a, b = node.inputs
+    length = summed_length(node)
+    # One mask on the terms does for those on the factors, and ends the loop.
+    a, b = (build.broadcast(x.inputs[1], x.shape) if length else x for x in node.inputs)
     with build.at(node.source):
         wide = "float32" if node.dtype == "float16" else node.dtype
         left = build.cast(build.reshape(a, (*a.shape, 1)), wide)
         right = build.cast(build.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:])), wide)
         terms = build.make("multiply", left, right)
-        if depth := node.attrs.get("depth"):
-            is_term = build.make("less", build.iota(terms.shape, terms.ndim - 2), build.size(depth))
+        if length or "depth" in node.attrs:
+            end = length or build.size(node.attrs["depth"])
+            is_term = build.make("less", build.iota(terms.shape, terms.ndim - 2), end)
             terms = build.make("select", is_term, terms, build.constant(0, terms.dtype))
         return build.cast(build.reduce(terms, "add", [terms.ndim - 2]), node.dtype)

@@ -1,25 +1,39 @@
-"""Works out how much of each padded array is needed, where padding did not say: masks, and new nodes."""
+"""Works out how much of each padded array is needed, where padding did not say: slices, masks, new nodes."""
 
 import math
 from collections.abc import Iterator
 
 from fusecl.ir.formula import Formula
-from fusecl.ir.graph import Graph, Limits, Node
+from fusecl.ir.graph import Graph, Limits, Node, subgraphs
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.primitives.contraction import DEPTH_GRAIN
 from fusecl.ir.region import Shape
+from fusecl.passes.sizes.masks import Masks, lesser
 
 Limit = Formula | None
 
 
 def find_limits(graph: Graph) -> Graph:
-    if not any(x.limits for x in graph.nodes):
+    return _limited(graph, Masks(graph, {}, 0))
+
+
+def _limited(graph: Graph, masks: Masks) -> Graph:
+    def prepare(original: Node, node: Node) -> Node:
+        if node.op == "matmul" and "depth" not in node.attrs and (depth := masks.depth(original)):
+            return node.with_attrs(depth=depth)
+        if kind_of(node) is not Kind.CONTROL:
+            return node
+        bodies = subgraphs(node).items()
+        return node.with_attrs(**{role: _limited(x, masks.inside(original, x)) for role, x in bodies})
+
+    if not masks.loops and not any(x.limits or kind_of(x) is Kind.CONTROL for x in graph.nodes):
         return graph
+    graph = graph.rewrite(prepare)
     needed: dict[Node, Limits] = {x: _whole(x) for x in graph.outputs.values()}
     for node in reversed(graph.nodes):
         pairs = zip(node.limits or _whole(node), needed.get(node, _whole(node)), node.shape, strict=True)
         needed[node] = limits = tuple((own or wanted) if n > 1 else None for own, wanted, n in pairs)
-        for x, wanted in zip(node.inputs, _needs(node, limits), strict=False):
+        for x, wanted in zip(node.inputs, _needs(node, limits, masks), strict=False):
             needed[x] = tuple(map(_either, wanted, needed[x])) if x in needed else wanted
     return graph.rewrite(lambda original, node: node.with_limits(needed[original]) if node.inputs else node)
 
@@ -36,10 +50,17 @@ def _trailing(x: Node, limits: Limits) -> Limits:
     return limits[len(limits) - x.ndim :]
 
 
-def _needs(node: Node, limits: Limits) -> Iterator[Limits]:
+def _needs(node: Node, limits: Limits, masks: Masks) -> Iterator[Limits]:
     """Of each operand, for the elements of `node` within `limits`."""
     op, operands = node.op, node.inputs
-    if kind_of(node) is Kind.ELEMENTWISE or (op == "accumulate" and limits[node.attrs["axis"]] is None):
+    if op == "select":
+        chosen = lesser(limits, masks.ends(operands[0]))
+        yield from map(_trailing, operands, (limits, chosen, limits))
+    elif op == "scatter":
+        yield _whole(operands[0])
+        yield masks.written(node)
+        yield from map(_whole, operands[2:])
+    elif kind_of(node) is Kind.ELEMENTWISE or (op == "accumulate" and limits[node.attrs["axis"]] is None):
         yield from (_trailing(x, limits) for x in operands)
     elif op == "accumulate_rows":
         yield limits

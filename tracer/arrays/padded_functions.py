@@ -243,6 +243,12 @@ def _with_extent(a: Any, axis: int, extent: extents.Extent) -> Any:
     return padded(conformed(a, axes), axes)
 
 
+def _factor(x: Any, summed: int) -> Any:
+    """A matrix with zeros in the padding of the axis that a product sums over."""
+    values, mask = guarded(contents(x), axes_of(x)), mask_of(axes_of(x), [summed])
+    return values if mask is True else np.where(mask, values, values.dtype.type(0))
+
+
 def _product(a: Any, b: Any) -> Any:
     """`a @ b`."""
     last, other = a.ndim - 1, max(b.ndim - 2, 0)
@@ -252,11 +258,9 @@ def _product(a: Any, b: Any) -> Any:
     a, b = _with_extent(a, last, depth), _with_extent(b, other, depth)
     if not holds_padded([a, b]):
         return a @ b
-    if isinstance(depth, int) and a.ndim == b.ndim == 2:
+    if not isinstance(depth, Selected) and a.ndim == b.ndim == 2:
         axes = (axes_of(a)[0], axes_of(b)[1])
-        return padded(
-            guarded(guarded(contents(a), axes_of(a)) @ guarded(contents(b), axes_of(b)), axes), axes
-        )
+        return padded(guarded(_factor(a, 1) @ _factor(b, 0), axes), axes)
     dtype = np.result_type(a.dtype, b.dtype)
     a, b = (_widened(x.astype(dtype, copy=False)) for x in (a, b))
     terms = a * b if b.ndim == 1 else a[..., None] * (b if a.ndim == 1 else b[..., None, :, :])

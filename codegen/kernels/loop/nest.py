@@ -15,11 +15,14 @@ from fusecl.codegen.kernel_ir.statements import Assign, Define, For, Goto, If, J
 from fusecl.codegen.kernels.loop.slots import deciders, own_slots, written_slots
 from fusecl.codegen.kernels.loop.suspension import Suspension
 from fusecl.codegen.kernels.loop.worker import Worker
-from fusecl.ir.graph import Graph, Node, is_literal, slot_of, subgraphs
+from fusecl.ir.graph import Graph, Node, all_nodes, is_literal, slot_of, subgraphs
 from fusecl.ir.index import ZERO, Var
 from fusecl.ir.loop_schedule import schedule_of
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.ranges import Range
+from fusecl.ir.work import work
+
+_LIGHT_WORK = 16
 
 
 class _Mask(NamedTuple):
@@ -32,6 +35,12 @@ def _has_loops(node: Node) -> bool:
     if node.op == "cond":
         return any(_has_loops(x) for side in subgraphs(node).values() for x in side.nodes)
     return node.op in ("for", "while")
+
+
+def _is_light(nodes: list[Node]) -> bool:
+    """Beside work on arrays, the tests that a second copy saves are not worth the time to build it."""
+    inside = (x for node in nodes for body in subgraphs(node).values() for x in all_nodes(body))
+    return all(work(x) <= _LIGHT_WORK for x in inside if not subgraphs(x))
 
 
 class Nest:
@@ -64,8 +73,9 @@ class Nest:
         for can_stop, nodes in itertools.groupby(graph.nodes, self._numbers.__contains__):
             with self._unless_stopped(scope, graph in self._numbers and not can_stop) as inner:
                 for has_loops, run in itertools.groupby(nodes, _has_loops):
-                    has_copies = self._may_copy and not has_loops and self._labels is None
-                    (self._fast_and_slow if has_copies else self._nodes)(inner, list(run), users)
+                    part = list(run)
+                    has_copies = self._may_copy and not has_loops and self._labels is None and _is_light(part)
+                    (self._fast_and_slow if has_copies else self._nodes)(inner, part, users)
                 self._worker.synchronise(inner)
 
     def _nodes(self, scope: Scope, nodes: list[Node], users: dict[Node, list[Node]]) -> None:
@@ -233,6 +243,7 @@ class Nest:
         counter = self._storage.register(emitter.memory.index_dtype if is_index else LONG)
         name, type_name = self._name(counter), emitter.dialect.type(counter.dtype)
         self.saved += [counter] * can_stop
+        emitter.memory.counters.append(name)
         value: Term = counter.at(ZERO)
         if known and is_index:
             value = Position(Var(name, known[1] - known[0] + 1, known[0]).expr, LONG)
@@ -256,6 +267,7 @@ class Nest:
             with scope.block(emitter.ordered(For, None, name, name, end, step)) as inner:
                 define(inner, value)
                 self._step(inner, node)
+            emitter.memory.counters.pop()
             return
         # An innermost loop works out beforehand how far its budget lasts, so that each step has one test.
         shift, first, stop = (
@@ -270,6 +282,7 @@ class Nest:
         with scope.block(emitter.ordered(For, None, name, name, stop, step)) as inner:
             define(inner, value)
             self.body(inner, node.attrs["body"])
+        emitter.memory.counters.pop()
         scope.statements += [
             Assign(self._fuel, f"{self._fuel} - ((long)({name} - {first}) / {step} << {shift})"),
             If(apply(f"{name} {'<>'[step < 0]} {{0}}", end), [Assign(self._at, str(self._numbers[node][0]))]),
