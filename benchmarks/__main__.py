@@ -12,9 +12,21 @@ from benchmarks.contenders import PEERS
 
 GROUPS = (
     *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
-    *("order", "fft", "random", "sizes"),
+    *("order", "fft", "products", "solvers", "random", "sizes"),
 )
-FIXED_DTYPES = {"fft", "int8", "loops", "order", "random", "scalar_loops", "sizes", "slice_loops", "startup"}
+FIXED_DTYPES = {
+    "fft",
+    "int8",
+    "loops",
+    "order",
+    "products",
+    "random",
+    "solvers",
+    "scalar_loops",
+    "sizes",
+    "slice_loops",
+    "startup",
+}
 PEER_NAMES = (*PEERS, "numba", "numba.parallel", "cupy")
 
 

@@ -128,6 +128,9 @@ RULES: dict[str, Callable[..., Node]] = {
     "compact": _compact,
     "count": _count,
     "fft": _fourier,
+    "known_derivative": lambda node, size, *xs: build.make(
+        node.op, *(x.spread(size) for x in xs), **node.attrs
+    ),
     "reorder": _reorder,
     "view": lambda node, size, x: build.view(x.node, _region(node, size)),
     "reshape": lambda node, size, x: build.reshape(x.node, (size, *node.shape)),

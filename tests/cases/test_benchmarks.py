@@ -68,3 +68,9 @@ def test_changing_sizes_match_numpy_with_few_builds():
 def test_every_fourier_transform_matches_numpy():
     run = benchmarks("fft", "--odd")
     assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
+
+
+@pytest.mark.heavy
+def test_every_product_and_factorisation_matches_numpy():
+    run = benchmarks("products", "solvers", "--odd", "--peers", "none")
+    assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr

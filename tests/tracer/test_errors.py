@@ -85,7 +85,7 @@ def test_the_message_quotes_the_line_in_a_helper():
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        (lambda x: np.linalg.svd(x), "np.linalg.svd cannot be compiled. Call it outside"),
+        (lambda x: np.linalg.eig(x), "np.linalg.eig cannot be compiled. Call it outside"),
         (lambda x: x.strides, "ndarray.strides cannot be compiled. Use it outside"),
         (lambda x: np.sort(x, order="field"), "the argument `order`. Leave it out"),
         (lambda x: np.matmul(x, x, axes=[(0, 1), (1, 0), (0, 1)]), "the argument `axes`. Leave it out"),

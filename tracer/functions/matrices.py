@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.ir.errors import ArgumentError, LinAlgError, ShapeError, UnsupportedError
+from fusecl.ir.errors import ArgumentError, LinAlgError, ShapeError
 from fusecl.ir.region import Region
 from fusecl.tracer.arrays.array import as_node, assign, view_of
 from fusecl.tracer.dispatch import implements
@@ -116,7 +116,9 @@ def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
     if order in (None, "fro", "f"):
         return _vector_norm(x, 2, axes)
     if order in (2, -2, "nuc"):
-        raise UnsupportedError(f"the matrix norm {order!r} needs singular values, which cannot be compiled")
+        values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        size = _vector_norm(values, 1 if order == "nuc" else order * np.inf, (x.ndim - 2,))
+        return np.expand_dims(size[..., 0], axes)
     if order not in (1, -1, np.inf, -np.inf):
         raise ArgumentError(f"Invalid norm order {order!r} for matrices")
     summed, other = axes if abs(order) == 1 else axes[::-1]

@@ -44,8 +44,8 @@ def refusing_derivatives(value: Node, operands: Sequence[Node], reason: str) -> 
 
 def _unmarked(graph: Graph) -> Graph:
     def unmark(_: Node, node: Node) -> Node:
-        if node.op in ("stop_gradient", "with_slopes"):
-            return node.inputs[0]
+        if node.op in ("stop_gradient", "with_slopes", "known_derivative"):
+            return node.inputs[node.attrs.get("position", 0)]
         bodies = {role: _unmarked(body) for role, body in subgraphs(node).items()}
         return node.with_attrs(**bodies) if bodies else node
 

@@ -19,6 +19,7 @@ from fusecl.tracer.transforms.algebra import Term, is_inexact, or_zeros, total
 from fusecl.tracer.transforms.elementwise import PARTIALS, PIECEWISE
 from fusecl.tracer.transforms.expansions import EXPANSIONS, windows_of
 from fusecl.tracer.transforms.guards import guarded_tangent
+from fusecl.tracer.transforms.known_derivatives import known_tangent
 from fusecl.tracer.transforms.traits import Traits
 
 Tangents = Sequence[Node | None]
@@ -145,6 +146,7 @@ RULES: dict[str | tuple[str, str | None], Callable[[Node, Tangents], Node | None
     **dict.fromkeys(_LINEAR, _linear),
     **dict.fromkeys(("matmul", "conv"), _bilinear),
     "compact": _compacted,
+    "known_derivative": known_tangent,
     **{(op, "add"): _linear for op in EXPANSIONS},
     **{("scatter", combine): _linear for combine in (None, "subtract")},
     **{("reduce", combine): _extreme_of_axes for combine in ("maximum", "minimum")},

@@ -299,6 +299,7 @@ NEED_NO_RULE = {
     "attend",
     "fused",
     "pairs",
+    "accumulate_rows",
     "compact_rows",
     "sort",
     "stockham",
@@ -324,5 +325,5 @@ def test_every_primitive_has_a_batching_rule():
 def test_the_cases_reach_every_differentiable_primitive():
     graphs = (traced(function, *draws(name, 1)[0]).graph for name, (function, _) in CASES.items())
     reached = {node.op for graph in graphs for node in all_nodes(graph)}
-    # `with_slopes` exists only under a derivative.
-    assert reached >= set(PRIMITIVES) - tangents.NOT_DIFFERENTIABLE - NEED_NO_RULE - {"with_slopes"}
+    only_under_derivatives = {"with_slopes", "known_derivative"}
+    assert reached >= set(PRIMITIVES) - tangents.NOT_DIFFERENTIABLE - NEED_NO_RULE - only_under_derivatives

@@ -1,0 +1,1 @@
+"""Factorisations, written as loops over traced arrays. Outside `stacks`, a function takes one matrix."""

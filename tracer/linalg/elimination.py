@@ -1,0 +1,108 @@
+"""LU and Cholesky factors. A loop factorises a panel of a few columns, and a matmul updates the rest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusecl.tracer.control_flow.staged import fori_loop
+from fusecl.tracer.functions.common import Array
+from fusecl.tracer.linalg.common import Blocks, enlarged, identity, or_one, places, rough_size, zeros
+from fusecl.tracer.linalg.triangular import solve_lower, solve_upper
+
+_MOST_UNBLOCKED = 128
+
+
+def _blocks(n: int) -> Blocks:
+    """The work in panels grows with their width, and the trips through the whole matrix fall with it."""
+    return Blocks.of(n, n if n <= _MOST_UNBLOCKED else 32 if n <= 1024 else 64)
+
+
+class LU(NamedTuple):
+    packed: Array
+    """`U`, and below it `L` without its diagonal of ones."""
+    order: Array
+    """`a[order]` is `L @ U`."""
+    swaps: Array
+    """The row that each step exchanged for its own."""
+
+    def solve(self, b: Array) -> Array:
+        return solve_upper(self.packed, solve_lower(self.packed, b[self.order], is_unit=True))
+
+
+def lu(a: Array) -> LU:
+    """With partial pivoting. A column without a pivot leaves a zero on the diagonal."""
+    (rows, columns), steps = a.shape, min(a.shape)
+    if (blocks := _blocks(steps)).number == 1:
+        packed, order, swaps = _lu_of_panel(a.T, rows)
+        return LU(packed.T, order, swaps)
+    height, size = max(rows, blocks.length), blocks.size
+
+    def step(block: Any, carry: LU) -> LU:
+        (a, order, swaps), (start, end) = carry, blocks.ends(block)
+        panel = zeros((size, height), a.dtype)
+        panel[:, : height - start] = a[start:, start:end].T
+        panel, moved, swapped = _lu_of_panel(panel, rows - start)
+        touched = np.concatenate([places(size), swapped])
+        for x in (a, order):
+            x[start + touched] = x[start + moved[touched]]
+        swaps[start:end] = start + swapped
+        upper = solve_lower(panel[:, :size].T, a[start:end].copy(), is_unit=True)
+        a[start:, start:end] = panel[:, : height - start].T
+        a[start:end, end:] = upper[:, end:]
+        a[end:, end:] -= a[end:, start:end] @ a[start:end, end:]
+        return LU(a, order, swaps)
+
+    first = LU(enlarged(a, height, max(columns, blocks.length)), places(height), places(blocks.length))
+    packed, order, swaps = fori_loop(0, blocks.number, step, first)
+    return LU(packed[:rows, :columns], order[:rows], swaps[:steps])
+
+
+def _lu_of_panel(columns: Array, height: Any) -> LU:
+    """The panel is transposed, so that a column lies in whole vectors. Pivots come from its first rows."""
+    row, steps = places(columns.shape[1]), min(columns.shape)
+
+    def step(k: Any, carry: LU) -> LU:
+        columns, order, swaps = carry
+        best = np.maximum(np.argmax(np.where((row >= k) & (row < height), rough_size(columns[k]), -1)), k)
+        upper = columns[:, best].copy()
+        columns[:, best] = columns[:, k]
+        columns[:, k] = upper
+        order[k], order[best], swaps[k] = order[best], order[k], best
+        lower = np.where(row > k, columns[k] / or_one(upper[k]), columns[k])
+        columns[k] = lower
+        rest = columns[k + 1 :]
+        rest[...] = np.where(row > k, rest - upper[k + 1 :, None] * lower, rest)
+        return LU(columns, order, swaps)
+
+    return fori_loop(0, steps, step, LU(columns, row, places(steps)))
+
+
+def cholesky(a: Array) -> Array:
+    """The upper factor, from the upper triangle. If there is none, there is a -1 on its diagonal."""
+    n = len(a)
+    if (blocks := _blocks(n)).number == 1:
+        return np.triu(_cholesky_of_panel(a, n))
+    length, padded = blocks.length, identity(blocks.length, blocks.length, a.dtype)
+    padded[:n, :n] = a
+
+    def step(block: Any, u: Array) -> Array:
+        start, end = blocks.ends(block)
+        panel = zeros((blocks.size, length), u.dtype)
+        above = np.conjugate(u[:start, start:end]).T @ u[:start, start:]
+        panel[:, : length - start] = u[start:end, start:] - above
+        u[start:end, start:] = _cholesky_of_panel(panel, length - start)[:, : length - start]
+        return u
+
+    return np.triu(fori_loop(0, blocks.number, step, padded)[:n, :n])
+
+
+def _cholesky_of_panel(rows: Array, width: Any) -> Array:
+    column = places(rows.shape[1])
+
+    def step(k: Any, u: Array) -> Array:
+        u[k, :width] -= np.sum(np.conjugate(u[:k, k, None]) * u[:k, :width], 0)
+        root = np.where(u[k, k].real <= 0, -1, np.sqrt(u[k, k].real))
+        u[k] = np.where(column > k, u[k] / root, np.where(column == k, root, 0))
+        return u
+
+    return fori_loop(0, len(rows), step, rows)
