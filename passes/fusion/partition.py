@@ -104,6 +104,8 @@ class Partition:
             return None
         if reason := next(filter(None, (self._overflow(node, group) for group, _ in uses)), None):
             return reason
+        if self._is_reread_update(node):
+            return "each element is read many times, and would be masked each time"
         if node in self.cost.cheap and len(uses) <= _MOST_INDICES:
             return None
         if (
@@ -139,6 +141,13 @@ class Partition:
         return (
             len(counts) == len(self.uses[node]) <= _MOST_INDICES and sum(counts) <= _MOST_REDRAWN * node.size
         )
+
+    def _is_reread_update(self, node: Node) -> bool:
+        """As a padded array under a sliding window is."""
+        if node.op != "update" or not self.target.is_cpu or node.size <= _SMALL:
+            return False
+        reads = sum(group.evaluations(index) for group, index in self.uses[node] if index is not None)
+        return reads > _MOST_INDICES * node.size
 
     def _overflow(self, node: Node, group: Group) -> str | None:
         if len(group.reads.keys() | set(node.inputs)) > self._most_operands:

@@ -71,6 +71,13 @@ def test_costly_work_is_not_repeated_by_a_broadcast(target):
     assert kernels(lower(lambda x: x * np.exp(x[0]), ROWS, target=target)) == [["view", "exp"], ["multiply"]]
 
 
+def test_a_cpu_stores_a_padded_array_that_a_long_window_slides_over(target):
+    def smoothed(x):
+        return np.lib.stride_tricks.sliding_window_view(np.pad(x, 15), 31).sum(1)
+
+    assert len(kernels(lower(smoothed, ROWS.ravel(), target=target))) == (2 if target.is_cpu else 1)
+
+
 def test_a_chain_of_stencils_does_not_grow(target):
     def smooth(u):
         for _ in range(12):
