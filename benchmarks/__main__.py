@@ -12,7 +12,7 @@ from benchmarks.contenders import PEERS
 
 GROUPS = (
     *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
-    *("order", "fft", "products", "solvers", "random", "sizes"),
+    *("order", "fft", "products", "solvers", "random", "scipy", "sizes"),
 )
 FIXED_DTYPES = {
     "fft",
@@ -23,6 +23,7 @@ FIXED_DTYPES = {
     "random",
     "solvers",
     "scalar_loops",
+    "scipy",
     "sizes",
     "slice_loops",
     "startup",

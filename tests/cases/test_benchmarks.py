@@ -74,3 +74,9 @@ def test_every_fourier_transform_matches_numpy():
 def test_every_product_and_factorisation_matches_numpy():
     run = benchmarks("products", "solvers", "--odd", "--peers", "none")
     assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
+
+
+@pytest.mark.heavy
+def test_every_call_of_scipy_matches():
+    run = benchmarks("scipy", "--odd")
+    assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr

@@ -3,6 +3,7 @@
 import american_options
 import bilateral_filter
 import cavity_flow
+import image_pipeline
 import kmeans
 import metropolis
 import nbody
@@ -47,3 +48,8 @@ def test_metropolis():
     np.testing.assert_allclose(samples.var(axis=(0, 1)), [1, 1.5], rtol=0.1)
     assert sampler.proposed == 2 * 1200 * 300
     assert 0.3 < sampler.accepted / sampler.proposed < 0.4
+
+
+def test_image_pipeline():
+    _, share = check(image_pipeline.outline_cells, image_pipeline.micrograph(72), 1.5)
+    assert 0.05 < share < 0.5

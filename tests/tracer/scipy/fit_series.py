@@ -69,7 +69,7 @@ FITS = {
     "erfinv_centre": (0, 6.25, erfinv_over_y),
     "erfinv_tail": (0.9, 1.8, lambda u: erfinv_over_y(mp.exp(2 * u)) / mp.exp(u)),
     "erfinv_far_tail": (1.8, 3.31, lambda u: erfinv_over_y(mp.exp(2 * u)) / mp.exp(u)),
-    "log_factorial": (0, 0.5, lambda a: mp.loggamma(1 + a) / a),
+    "log_gamma": (-0.5, 0.5, lambda t: mp.loggamma(2 + t) / t),
     **of_order(0),
     **of_order(1),
 }

@@ -1,3 +1,4 @@
+import pkgutil
 import subprocess
 import sys
 
@@ -6,7 +7,7 @@ import pytest
 import scipy
 from harness import check, check_traced
 from interpreted import run
-from scipy import integrate, special, stats  # noqa: F401
+from scipy import integrate, special
 from scipy.integrate import trapezoid as area
 from scipy.special import erf
 
@@ -28,7 +29,10 @@ def test_every_spelling_is_recognised():
 def test_every_registered_name_is_scipys():
     names = [name for name in dispatch.IMPLEMENTATIONS if isinstance(name, str)]
     for name in names:
-        assert dispatch.IMPLEMENTATIONS[dispatch.key_of(eval(name))] is dispatch.IMPLEMENTATIONS[name]
+        assert (
+            dispatch.IMPLEMENTATIONS[dispatch.key_of(pkgutil.resolve_name(name))]
+            is dispatch.IMPLEMENTATIONS[name]
+        )
 
 
 def test_scipy_itself_runs_on_plain_values():

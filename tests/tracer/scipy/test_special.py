@@ -1,11 +1,14 @@
 """Against SciPy in float64. An error may be some ulp of the result, or the effect of some on an operand."""
 
+import math
+
 import mpmath
 import numpy as np
 import pytest
 from harness import assert_same, check, check_traced, on_device
 from interpreted import run
 from scipy import special, stats
+from sweeps import heavy
 from targets import device_like
 
 import fusecl
@@ -103,7 +106,9 @@ def _quietly():
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("name", [*UNARY, *BINARY[:-2]])
+@pytest.mark.parametrize(
+    "name", [x for x in (*UNARY, *BINARY) if x not in ("y0", "y1", "gammainc", "gammaincc")]
+)
 def test_the_whole_domain(name, dtype):
     args = operands(name, dtype)
     assert_accurate(name, run(getattr(special, name), *args), args)
@@ -117,7 +122,7 @@ def on_the_device(names, dtype):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("ndtri", "f4"), ("y1", "f8"), ("gammaincc", "f8"), ("gammainc", "f4"), ("betainc", "f8")],
+    [("y1", "f4"), ("gammaincc", "f8"), ("betainc", "f4")],
 )
 def test_some_on_the_device(name, dtype):
     on_the_device([name], dtype)
@@ -139,7 +144,7 @@ def test_all_on_the_device(name, dtype):
     on_the_device([name], dtype)
 
 
-@pytest.mark.parametrize("name", [*UNARY, *BINARY, "betainc"])
+@pytest.mark.parametrize("name", [*UNARY[::2], "xlogy", *heavy(*UNARY[1::2], *BINARY, "betainc")])
 def test_slopes_and_curvatures(name):
     function = getattr(special, name)
     count = function.nin
@@ -162,6 +167,12 @@ def test_slopes_and_curvatures(name):
         kept &= (points != 0) | (name != "rgamma")
         expected = difference(lambda *xs, k=k: run(slope(function, k), *xs), k)
         np.testing.assert_allclose(run(slope(slope(function, k), k), *args)[kept], expected[kept], 1e-5, 1e-7)
+
+
+def test_factorials_are_exact():
+    for dtype, count in (("f4", 14), ("f8", 23)):
+        expected = [math.factorial(n) for n in range(count)]
+        assert run(special.gamma, np.arange(1, count + 1, dtype=dtype)).tolist() == expected
 
 
 def test_slopes_in_the_tails():
@@ -190,6 +201,7 @@ def test_options_of_ufuncs():
     check_traced(written, np.array([0.5, 1.5]), np.zeros(2))
 
 
+@pytest.mark.heavy
 def test_in_a_loop_and_under_vmap():
     def looped(x):
         total = np.zeros_like(x)

@@ -12,7 +12,7 @@ from fusecl.tracer.arrays.array import as_node, wrap
 from fusecl.tracer.control_flow import while_loop
 from fusecl.tracer.functions.common import flat
 from fusecl.tracer.scipy.special.errors import erfc
-from fusecl.tracer.scipy.special.gammas import STIRLING_FROM, betaln, gammaln, stirling_remainder
+from fusecl.tracer.scipy.special.gammas import STIRLING_FROM, betaln, log_gamma_above_zero, stirling_remainder
 from fusecl.tracer.scipy.special.terms import Real, cases, fitted, limits_of, polynomial, slopes
 from fusecl.tracer.transforms.algebra import Term
 from fusecl.tracer.transforms.mapping import vmap
@@ -53,7 +53,7 @@ def _continued_fraction(first: Real, terms: Callable[..., tuple[Any, Any]], *par
 def _remainder(x: Real) -> Real:
     """Of Stirling's formula, for any positive `x`."""
     formula = (x - 0.5) * np.log(x) - x + 0.5 * math.log(2 * math.pi)
-    return stirling_remainder(x).where(x >= STIRLING_FROM, gammaln(x) - formula)
+    return stirling_remainder(x).where(x >= STIRLING_FROM, log_gamma_above_zero(x) - formula)
 
 
 def _deviance(a: Real, x: Real, gap: Real) -> Real:
@@ -118,7 +118,7 @@ def gammainc(a: Real, x: Real) -> Real:
 @slopes("a", lambda _, a, x: -_gamma_density(a, x))
 def gammaincc(a: Real, x: Real) -> Real:
     # For a small `a` the lower part is nearly 1 even at a small `x`, so its series is expanded about 1.
-    exponent = a * (np.log(x) - fitted("log_factorial", a))
+    exponent = a * (np.log(x) - fitted("log_gamma", a)) + np.log1p(a)
     orders = range(1, 22 if limits_of(x).bits == 64 else 13)
     series = x * polynomial(x, [(-1) ** n / math.factorial(n) / (a + n) for n in orders])
     near_one = -np.expm1(exponent) - a * np.exp(exponent) * series
