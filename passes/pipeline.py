@@ -11,6 +11,8 @@ from fusecl.passes.algorithms.expand_ffts import expand_ffts
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
+from fusecl.passes.algorithms.mirror_products import mirror_products
+from fusecl.passes.algorithms.pair_products import pair_products
 from fusecl.passes.algorithms.scale_products import scale_products
 from fusecl.passes.algorithms.select_ends import select_ends
 from fusecl.passes.algorithms.select_ranks import select_ranks
@@ -50,6 +52,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
+    *("pair_products", "mirror_products"),
     *("interleave_rows", "unroll_steps", "find_sorts", "select_ends", "select_ranks", "split_scatters"),
 )
 _RECURSIVE = (
@@ -82,11 +85,13 @@ def run_passes(
         ("parallelise_loops", parallelise_loops),
         ("find_products", find_products),
         ("defer_products", defer_products),
+        ("pair_products", partial(pair_products, target=target)),
         ("place_loops", partial(place_loops, target=target)),
         ("interleave_rows", partial(interleave_rows, target=target)),
         ("unroll_steps", unroll_steps),
         ("fold_scale_shift", fold_scale_shift),
         ("expand_thin_products", expand_thin_products),
+        ("mirror_products", mirror_products),
         ("find_attention", partial(find_attention, target=target)),
         ("find_sorts", find_sorts),
         ("select_ends", select_ends),

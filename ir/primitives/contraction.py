@@ -1,7 +1,8 @@
 """Sums of products. Operands share a dtype, or are 8-bit integers, whose sums are int32.
 
 A `wide` product of float16 factors gives its sums as float32. A `depth` promises that all terms from there on
-are zero, so a kernel stops there, or at the latest at the next multiple of `DEPTH_GRAIN`.
+are zero, so a kernel stops there, or at the latest at the next multiple of `DEPTH_GRAIN`. Of an `upper`
+product, nothing below the diagonal is used.
 """
 
 import functools
@@ -50,7 +51,9 @@ def _sum_dtype(left: DType, right: DType, wide: bool) -> DType:
     return np.dtype(np.float32) if wide else left
 
 
-def _product(a: Value, b: Value, *, wide: bool = False, depth: Formula | None = None) -> Value:
+def _product(
+    a: Value, b: Value, *, wide: bool = False, depth: Formula | None = None, upper: bool = False
+) -> Value:
     dtype = _sum_dtype(a.dtype, b.dtype, wide)
     if is_byte(a.dtype):
         # Exact in float64, and far faster than NumPy's integer loop.
@@ -59,7 +62,9 @@ def _product(a: Value, b: Value, *, wide: bool = False, depth: Formula | None = 
     return (a.astype(exact) @ b.astype(exact)).astype(dtype)
 
 
-def _matmul_type(a: Node, b: Node, *, wide: bool = False, depth: Formula | None = None) -> Type:
+def _matmul_type(
+    a: Node, b: Node, *, wide: bool = False, depth: Formula | None = None, upper: bool = False
+) -> Type:
     require(a.ndim >= 2 and b.ndim >= 2, "matmul takes matrices")
     if not agree(a.shape[-1], b.shape[-2]):
         raise ShapeError(

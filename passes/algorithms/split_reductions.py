@@ -7,10 +7,12 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.access import reduced_shape
+from fusecl.ir.axes import moved
 from fusecl.ir.graph import Graph, Node, subgraphs
 from fusecl.ir.loop_schedule import Place, schedule_of
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.primitives.reduction import ARG_COMBINERS, identity
+from fusecl.ir.region import Region
 from fusecl.ir.target import Target
 from fusecl.passes.algorithms.complex_math import Real, where
 
@@ -28,7 +30,8 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
             bodies = subgraphs(node).items()
             return node.with_attrs(**{role: split_reductions(x, target, is_kernel) for role, x in bodies})
         # Stages would cost the longest length of a slice, where one loop stops at its end.
-        if is_in_kernel and node.op == "reduce" and _is_row(node) and _has_limit(node.inputs[0]):
+        is_limited = node.op == "reduce" and _has_limit(node.inputs[0])
+        if is_limited and (is_in_kernel if _is_row(node) else target.is_cpu and _ends_with_a_slice(node)):
             return node
         with build.at(node.source):
             if node.op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
@@ -48,6 +51,12 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
 
 def _has_limit(terms: Node) -> bool:
     return terms.op == "select" and terms.inputs[0].op == "less" and not terms.inputs[0].inputs[1].shape
+
+
+def _ends_with_a_slice(node: Node) -> bool:
+    """Whether a sum over rows has a run-time length, and columns enough for the cores to share."""
+    is_slice = node.inputs[0].inputs[0].inputs[1].op != "size"
+    return is_slice and node.size >= _SHORTEST_CHUNK and math.prod(reduced_shape(node)) <= _LONGEST_ROW
 
 
 def chunks_of(x: Node, axis: int, longest: int, fill: object) -> Node:
@@ -107,10 +116,24 @@ def _split_matmul(node: Node, target: Target) -> Node:
     if a.dtype == np.float16 or depth <= (_LONGEST_PRODUCT // 2 if idle else _LONGEST_PRODUCT * 2):
         return node
     size = _LONGEST_PRODUCT // (8 if node.size <= _LONGEST_ROW else 1)
-    left = chunks_of(a, a.ndim - 1, size, 0)
-    left = build.transpose(left, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2, a.ndim))
-    partial = build.make("matmul", left, chunks_of(b, b.ndim - 2, size, 0))
-    return _split_reduce(build.reduce(partial, "add", [partial.ndim - 3]), target)
+    # Padding would copy both factors, so the terms after the last whole chunk have a product of their own.
+    count, rest = divmod(depth, size)
+    attrs = {name: x for name, x in node.attrs.items() if name == "upper"}
+    left, right = _whole_chunks(a, a.ndim - 1, size), _whole_chunks(b, b.ndim - 2, size)
+    partial = build.make("matmul", moved(left, a.ndim - 1, a.ndim - 2), right, **attrs)
+    total = _split_reduce(build.reduce(partial, "add", [partial.ndim - 3]), target)
+    if not rest:
+        return total
+    ends = (build.slice_axis(x, x.ndim - k, count * size, rest) for x, k in ((a, 1), (b, 2)))
+    return build.make("add", total, build.make("matmul", *ends, **attrs))
+
+
+def _whole_chunks(x: Node, axis: int, size: int) -> Node:
+    """A view with `axis` as two axes, chunks and their elements."""
+    steps = list(Region.whole(x.shape).steps)
+    steps.insert(axis, tuple(size * step for step in steps[axis]))
+    shape = (*x.shape[:axis], x.shape[axis] // size, size, *x.shape[axis + 1 :])
+    return build.view(x, Region(shape, (0,) * x.ndim, tuple(steps)))
 
 
 class Stages(NamedTuple):

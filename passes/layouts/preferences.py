@@ -7,16 +7,27 @@ from fusecl.ir.graph import Node
 from fusecl.ir.layout import BlockingDesc
 from fusecl.ir.primitives import Layouts, primitive_of
 from fusecl.ir.primitives.contraction import is_byte, is_depthwise
+from fusecl.ir.region import Region
 from fusecl.ir.target import Target
 
 _WORD = 4
 """8-bit channels that one dot-product instruction takes."""
 _FEW_ROWS = 8
+_NARROW_ROW = 512
+"""In bytes."""
 
 
 def keeps_axes(node: Node, operand: Node) -> bool:
     """Whether each axis of `node` means what the same axis of `operand` does."""
     return node.ndim == operand.ndim > 0 and primitive_of(node).keeps_axes(node, operand)
+
+
+def _is_like_a_panel(w: Node) -> bool:
+    """Whether a matrix has short rows that follow each other in memory, as packing would give it."""
+    stored = w.inputs[0] if w.op == "view" else w
+    is_in_order = w.op != "view" or w.attrs["region"].steps[-2:] == Region.whole(stored.shape).steps[-2:]
+    is_narrow = stored.shape[-1:] == w.shape[-1:] and w.shape[-1] * w.dtype.itemsize <= _NARROW_ROW
+    return stored.op == "input" and is_in_order and is_narrow and w.dtype.itemsize >= _WORD
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,7 @@ class Preferences:
             if not self.target.is_cpu:
                 return layout.blocked(w.shape, (*range(depth), columns, depth)) if words else None
             reused = node.size // node.shape[-1] * w.shape[-1] * w.shape[-2] > _FEW_ROWS * w.size
-            if not (reused or words or w.op == "constant"):
+            if not ((reused and not _is_like_a_panel(w)) or words or w.op == "constant"):
                 return None
             order = (*range(depth), columns, depth, columns, *[depth] * len(words))
             return layout.blocked(w.shape, order, (self._panel(node, w.shape[-1]), *words))

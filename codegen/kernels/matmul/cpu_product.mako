@@ -5,6 +5,9 @@
     % for test in hooks.in_padding(start, run.rows, line_shape, line_limits):
     if ${test} continue;
     % endfor
+    % if test := hooks.below_diagonal(start, (panel + 1) * (width * schedule.vectors)):
+    if ${test} continue;
+    % endif
     first_row = ${start}, rows = ${run.rows};
     ${registers.zeroed(run.rows, schedule.vectors)}
     % with code.loop("block", blocks, unroll=1) as block, code.rolled_loops("tap", looped_taps) as taps:

@@ -116,6 +116,8 @@ class Hooks:
         extents = dict(zip(("batch", "tile_row", "tile_column"), grid, strict=True))
         values |= zip(extents, place := self.code.indices(group, **extents), strict=True)
         self.leave_in_padding(place[0], place[1] * tile[0], tile[0], place[2] * tile[1])
+        if test := self.below_diagonal(place[1] * tile[0], (place[2] + 1) * tile[1]):
+            self.code.insert(f"if ({test}) return;\n")
         item = self.code.index("item", "get_local_id(0)", group_size)
         return self.kernel(template, math.prod(grid), group_size, item=item, size=group_size, **values)
 
@@ -139,6 +141,11 @@ class Hooks:
                 may_wrap = period < math.prod(shape) and place.high + count > period
                 tests.append(f"({place} >= {end}{f' && {place + count} <= {period}' * may_wrap})")
         return tests
+
+    def below_diagonal(self, first_row: Expr, column_end: Expr) -> str | None:
+        """The condition under which an `upper` product can do without a tile."""
+        is_upper = self.product.node.attrs.get("upper") and self.product.rows == self.product.columns
+        return f"({first_row} >= {column_end})" if is_upper else None
 
     def leave_in_padding(self, batch: Expr, row: Expr, rows: int, column: Expr) -> None:
         """Ends a worker whose `rows` from `row` on, and whose columns from `column` on, are all padding."""
