@@ -188,6 +188,9 @@ def _call_library(
         # If these are state, the next trace can take them for constants.
         traced = [as_node(x) for x in leaves_of([args, *kwargs.values()]) if is_traced(x)]
         vars(error).setdefault("inputs", [x for node in traced for x in session.here.inputs_behind(node)])
+        if not is_dispatched and package == "scipy" and is_symbolic:
+            culprit = f"SciPy's `{name or type(function).__name__}` cannot be compiled"
+            error.args = (f"{error} {culprit}, but runs while tracing if all its arguments are static.",)
         if not is_dispatched and package != "builtins" and is_symbolic and "callback" not in str(error):
             error.args = (f"{error} {dispatch.CALLBACK_CURE}",)
         raise

@@ -7,7 +7,7 @@ import pytest
 import scipy
 from harness import check, check_traced
 from interpreted import run
-from scipy import integrate, special
+from scipy import integrate, ndimage, special
 from scipy.integrate import trapezoid as area
 from scipy.special import erf
 
@@ -52,6 +52,8 @@ def test_a_scratch_array_is_an_operand_and_an_output():
 def test_what_is_missing_is_refused_by_name():
     with pytest.raises(fusecl.UnsupportedError, match="airy"):
         run(lambda x: special.airy(x), X)
+    with pytest.raises(fusecl.TracedValueError, match=r"SciPy's `label` cannot be compiled"):
+        run(lambda x: ndimage.label(x > 0), X)
 
 
 def test_scipy_is_not_imported():

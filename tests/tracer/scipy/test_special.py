@@ -169,6 +169,15 @@ def test_slopes_and_curvatures(name):
         np.testing.assert_allclose(run(slope(slope(function, k), k), *args)[kept], expected[kept], 1e-5, 1e-7)
 
 
+def test_the_tail_of_a_huge_shape():
+    """SciPy's series stops too early here."""
+    with mpmath.workdps(30):
+        a, x = mpmath.mpf(768_000_000), mpmath.mpf(767_874_000)
+        scale = mpmath.loggamma(a)
+        area = mpmath.quad(lambda t: mpmath.exp((a - 1) * mpmath.log(t) - t - scale), [x - 300_000, x])
+    assert run(special.gammainc, float(a), float(x)) == pytest.approx(float(area), 1e-12, 0)
+
+
 def test_factorials_are_exact():
     for dtype, count in (("f4", 14), ("f8", 23)):
         expected = [math.factorial(n) for n in range(count)]
