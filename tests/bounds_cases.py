@@ -61,6 +61,7 @@ SCHEDULES = {
     "long scan": (np.cumsum, "f4", (9001,)),
     "long column scans": (lambda x: x.cumsum(0), "f4", (601, 3)),
     "crowded scatters": (_crowded, "f4 i8", (1031,), (1031,)),
+    "short rows": (lambda x: (x * x[:, :1], x[1:, 2] + x.ravel()[5::3], x[:, 0] * 1j), "f4", (67, 3)),
     "transposes": (lambda x: (x.mT + 1, x.transpose(2, 0, 1).copy()), "f4", (2, 67, 69)),
     "attention": (nn.scaled_dot_product_attention, "f4 f4 f4", (2, 19, 7), (2, 37, 7), (2, 37, 5)),
     "long attention": (nn.scaled_dot_product_attention, "f4 f4 f4", (17, 40), (70, 40), (70, 36)),

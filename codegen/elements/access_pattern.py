@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fusecl.codegen.c.dialect import Dialect
 from fusecl.codegen.elements import terms
+from fusecl.codegen.elements.memory import SHORT_STRIDE
 from fusecl.codegen.elements.terms import Fold, Term
 from fusecl.codegen.grids.loops import Loop
 from fusecl.ir.index import Expr, Var
@@ -147,9 +148,12 @@ class AccessPattern:
         width = self.width(loop)
         if isinstance(term, terms.Indexed) and any(loop.variable in x.variables for x in term.operands):
             return _GATHER
-        if isinstance(term, terms.Load) and self.stride(term, loop) not in (-1, 0, 1):
-            return _GATHER
-        return _passes(loop.extent, width) / loop.extent
+        share = _passes(loop.extent, width) / loop.extent
+        if isinstance(term, terms.Load) and (stride := self.stride(term, loop)) not in (-1, 0, 1):
+            # Each vector that is loaded takes a shuffle too.
+            is_picked = self._target.is_cpu and stride and 0 < stride <= SHORT_STRIDE <= width
+            return min(_GATHER, 2 * stride * share) if stride and is_picked else _GATHER
+        return share
 
     def stride(self, load: terms.Load, loop: Loop) -> int | None:
         """From lane to lane."""

@@ -12,7 +12,7 @@ from fusecl.codegen.c.dialect import BOOL, INT, LONG, Dialect, converted, vector
 from fusecl.codegen.c.literals import c_name
 from fusecl.codegen.c.workarounds import reorders_steps
 from fusecl.codegen.elements import terms
-from fusecl.codegen.elements.memory import Memory
+from fusecl.codegen.elements.memory import SHORT_STRIDE, WIDEST, Memory
 from fusecl.codegen.elements.scopes import Binding, Lane, Scope, Value, lane_in
 from fusecl.codegen.elements.terms import Term
 from fusecl.codegen.elements.unpadded import linear_variables
@@ -204,8 +204,31 @@ class Emitter:
     def store_all(self, scope: Scope, stores: Sequence[terms.Store], places: Sequence[Binding]) -> None:
         """Everything is computed before anything is stored, because an output may replace an operand."""
         for store, values in zip(stores, self.values([store.value for store in stores], places), strict=True):
+            if lane := self._interleaving(store.target, places):
+                start = bound(store.target.offset, places[0]).substitute({lane: ZERO})
+                for k, whole in enumerate(self._interleaved(scope, values, lane.extent)):
+                    self._write(scope, store.target, start + k * lane.extent + lane.expr, whole)
+                continue
             for place, value in zip(places, values, strict=True):
                 self.store(scope, store.target, place, value)
+
+    def _interleaving(self, target: terms.Load, places: Sequence[Binding]) -> Lane | None:
+        """The lane of the vectors at `places`, if they are the columns of short rows in memory."""
+        if not 1 < len(places) <= SHORT_STRIDE or self.active(target.buffer):
+            return None
+        first, *others = (bound(target.offset, place) for place in places)
+        lane = lane_in([first])
+        is_dense = lane and first.stride(lane) == len(places) and lane.extent <= WIDEST
+        return lane if is_dense and all(x == first + k for k, x in enumerate(others, 1)) else None
+
+    def _interleaved(self, scope: Scope, columns: Sequence[Value], width: int) -> Iterator[Value]:
+        dtype = columns[0].dtype
+        wholes = [self.define(self.widened(x, width), dtype, width, scope).code for x in columns]
+        lanes = [lanes_of(whole, range(k, k + 1)) for k in range(width) for whole in wholes]
+        for k in range(0, len(lanes), width):
+            yield self.define(
+                vector(self.dialect.type(dtype, width), lanes[k : k + width]), dtype, width, scope
+            )
 
     def with_indices(self, place: Binding, own: Sequence[Var], indices: Sequence[Value]) -> Binding:
         """`place`, with each variable set to a scalar run-time index, clamped."""

@@ -17,6 +17,10 @@ from fusecl.ir.index import ZERO, Expr
 
 CACHE_LINE = 64
 _MOST_IN_REGISTERS = 64
+WIDEST = 16
+"""The most lanes that OpenCL can name."""
+SHORT_STRIDE = 4
+"""Up to this, a CPU loads all that lies between a vector's elements too, and picks them out."""
 
 
 class Memory:
@@ -101,9 +105,33 @@ class Memory:
         if offset.stride(lane) == -1 and (not unpadding or unpadding.stays_in_row(offset)):
             last = offset.substitute({lane: ZERO + lane.high})
             return lanes_of(self._read(scope, buffer, last, lane.extent, may_stray), range(lane.extent)[::-1])
+        if picked := self._picked(scope, buffer, offset, lane, may_stray):
+            return picked
         starts, length = self._runs(buffer, offset, lane)
         pieces = [self._read(scope, buffer, start, length, may_stray) for start in starts]
         return vector(self._type(buffer, lane.extent), pieces) if pieces[1:] else pieces[0]
+
+    def _picked(
+        self, scope: Scope, buffer: Buffer, offset: Expr, lane: Lane, may_stray: bool
+    ) -> Expression | None:
+        stride, width, start = offset.stride(lane) or 0, lane.extent, offset.substitute({lane: ZERO})
+        is_short = 1 < stride <= SHORT_STRIDE <= width <= WIDEST
+        if not (is_short and self._dialect.target.is_cpu and self.space(buffer) is Space.GLOBAL):
+            return None
+        # The parts of complex numbers, or the columns of points, share their loads.
+        column = _remainder(start, stride) if buffer.size % stride == 0 else None
+        span = width * stride if column is not None else (width - 1) * stride + 1
+        start -= column or 0
+        if (unpadding := self.unpadding(buffer)) and not unpadding.stays_in_row(
+            start + Lane("lane", span).expr
+        ):
+            return None
+        lanes = []
+        for place in range(column or 0, span, stride):
+            first = min(place // width * width, span - width)
+            whole = self._read(scope, buffer, start + first, width, may_stray)
+            lanes.append(lanes_of(whole, range(place - first, place - first + 1)))
+        return vector(self._type(buffer, width), lanes)
 
     def store(self, buffer: Buffer, offset: Expr, bits: Expression) -> Iterator[Statement]:
         self._versions[buffer.slot] += 1

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fusecl.codegen.elements import terms
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
+from fusecl.codegen.elements.memory import SHORT_STRIDE, WIDEST
 from fusecl.codegen.elements.scopes import Body
 from fusecl.codegen.grids.grid import Grid
 from fusecl.codegen.grids.loops import Loop, Share, named, walk
@@ -16,6 +17,8 @@ _LEAST_WORK = 1 << 16
 _CHUNKS_PER_CORE = 16
 _TALL_WINDOW = 5
 _LONG_VECTOR = 32
+_LONGEST_REPEATED = 64
+"""In terms. The copies of a longer formula would take long to build."""
 
 
 def _sliding_height(pattern: AccessPattern, loop: Loop) -> int:
@@ -31,6 +34,13 @@ def _sliding_height(pattern: AccessPattern, loop: Loop) -> int:
     return max(heights, default=0)
 
 
+def _ends_in_short_axis(pattern: AccessPattern, loops: list[Loop]) -> bool:
+    is_short = len(loops) > 1 and loops[-1].extent <= SHORT_STRIDE and not loops[-1].limit
+    if not is_short or loops[-2].extent < WIDEST or any(fold.count > SHORT_STRIDE for fold in pattern.folds):
+        return False
+    return sum(loops[-1].variable in term.variables for term in pattern.terms) <= _LONGEST_REPEATED
+
+
 class CpuGrid(Grid):
     def __init__(
         self,
@@ -39,9 +49,14 @@ class CpuGrid(Grid):
         parallel: list[Loop],
         owned: list[Loop],
         lanes: Loop | None,
+        is_ordered: bool,
     ) -> None:
         super().__init__(emitter, pattern, parallel, owned)
-        if lanes:
+        if not is_ordered and _ends_in_short_axis(pattern, loops := [*parallel, *owned]):
+            # There is a vector along the axis before for each place on the last.
+            self._change(loops[-1], unroll=loops[-1].extent)
+            self._change(loops[-2], width=pattern.width(loops[-2]))
+        elif lanes:
             is_large = pattern.work > _LEAST_WORK
             # OpenCL's widest vector of bytes fills only half of an AVX register.
             is_long = (

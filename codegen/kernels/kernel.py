@@ -75,11 +75,14 @@ class Fused:
         users = self.body.users()
 
         def read(x: Node) -> int:
-            parts = (user.size if user.op in ("view", "gather") else x.size for user in users[x])
-            return min(x.size, sum(parts) or x.size) * x.dtype.itemsize
+            parts = (
+                read(user) if user.op == "reshape" else user.size if user.op in ("view", "gather") else x.size
+                for user in users[x]
+            )
+            return min(x.size, sum(parts) or x.size)
 
         written = [root.inputs[1] if self.in_place else root for root in self.roots]
-        return sum(map(read, self.body.inputs[self.in_place :])) + sum(
+        return sum(read(x) * x.dtype.itemsize for x in self.body.inputs[self.in_place :]) + sum(
             x.size * x.dtype.itemsize for x in written
         )
 

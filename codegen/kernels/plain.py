@@ -33,9 +33,8 @@ def _over_device(
     lanes: Sequence[Loop] | None,
 ) -> Grid:
     chosen = pattern.vectorised([*parallel, *owned] if lanes is None else lanes)
-    if emitter.target.is_cpu:
-        return CpuGrid(emitter, pattern, parallel, owned, chosen)
-    return gpu_grid(emitter, pattern, parallel, owned, chosen, is_ordered=lanes is not None)
+    grid = CpuGrid if emitter.target.is_cpu else gpu_grid
+    return grid(emitter, pattern, parallel, owned, chosen, is_ordered=lanes is not None)
 
 
 def _kernel(emitter: Emitter, grid: Grid) -> Kernel:

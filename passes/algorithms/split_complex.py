@@ -141,12 +141,13 @@ def _scatter(node: Node, base: Complex, value: Complex, *indices: Real) -> Compl
 
 def _fold(node: Node, z: Complex, axes: Sequence[int]) -> Complex:
     """Combine neighbours until one value is left. Operands keep their order, so the first NaN wins."""
-    combine, shape, axis = node.attrs["combine"], z.re.node.shape, node.ndim
+    combine, shape, axis = node.attrs["combine"], z.re.node.shape, axes[0]
     length = math.prod(shape[k] for k in axes)
     if not length:
         return z.like(complex(identity(combine, node.dtype)))
-    order = [*(k for k in range(len(shape)) if k not in axes), *axes]
-    z = z.each(lambda part: build.reshape(build.transpose(part, order), (*node.shape, length)))
+    order = [*range(axis), *axes, *(k for k in range(axis, len(shape)) if k not in axes)]
+    joined = (*node.shape[:axis], length, *node.shape[axis:])
+    z = z.each(lambda part: build.reshape(build.transpose(part, order), joined))
     unpaired = []
     while length:
         if length % 2:

@@ -20,6 +20,11 @@ _LONGEST_ROW = 16384
 """Along the last axis, where the lanes of several accumulators share the terms."""
 _LONGEST_COLUMN = 256
 _SHORTEST_CHUNK = 32
+_SEARCHED_CHUNK = 4096
+_STREAMED_ROWS = 8
+"""A CPU fetches ahead along so many rows at once."""
+_LONG_ROW_BYTES = 1024
+_BEYOND_A_CORES_CACHE = 2**22
 _LONGEST_PRODUCT = 8192
 
 
@@ -35,7 +40,7 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
             return node
         with build.at(node.source):
             if node.op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
-                return _split_search(node)
+                return _split_search(node, target)
             if node.op == "reduce":
                 return _split_reduce(node, target)
             if node.op == "matmul":
@@ -73,6 +78,13 @@ def _is_row(node: Node) -> bool:
     return math.prod(x.shape[axes[-1] + 1 :]) == 1
 
 
+def crosses_long_rows(node: Node, target: Target) -> bool:
+    """Whether a CPU would wait for memory at each step down a column."""
+    if node.op != "reduce" or not target.is_cpu or (x := node.inputs[0]).nbytes <= _BEYOND_A_CORES_CACHE:
+        return False
+    return math.prod(x.shape[node.attrs["axes"][-1] + 1 :]) * x.dtype.itemsize >= _LONG_ROW_BYTES
+
+
 def _split_reduce(node: Node, target: Target) -> Node:
     (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
     length = math.prod(reduced_shape(node))
@@ -80,8 +92,11 @@ def _split_reduce(node: Node, target: Target) -> Node:
     if not _is_row(node) and not target.is_cpu:
         longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
     rounds = x.dtype.kind == "f" and combine == "add"
-    if length <= longest or (not rounds and node.size >= target.busy_items * target.lanes(x.dtype)):
+    is_streamed = crosses_long_rows(node, target) and len(axes) == 1 and length > _STREAMED_ROWS**2
+    is_busy = not rounds and node.size >= target.busy_items * target.lanes(x.dtype)
+    if not is_streamed and (length <= longest or is_busy):
         return node
+    longest = _STREAMED_ROWS if is_streamed else longest
     if x.dtype == np.float16:
         return build.cast(_split_reduce(build.reduce(build.cast(x, "f4"), combine, axes), target), x.dtype)
     # The first stage takes whole inner axes for as long as they fit, and chunks of the next one.
@@ -96,16 +111,23 @@ def _split_reduce(node: Node, target: Target) -> Node:
     return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target)
 
 
-def _split_search(node: Node) -> Node:
+def _split_search(node: Node, target: Target) -> Node:
     """Find the chunk that holds the extreme, and then search that chunk."""
-    (x,), combine = node.inputs, node.attrs["combine"]
-    if node.size > 1 or x.size <= 4 * _LONGEST_ROW:
+    (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
+    length, axis = math.prod(reduced_shape(node)), axes[0]
+    is_idle = node.size < target.busy_items // _SHORTEST_CHUNK or (_is_row(node) and target.is_cpu)
+    if length <= 4 * _LONGEST_ROW or not (is_idle or node.size == 1) or axes[-1] - axis >= len(axes):
         return node
-    chunks = chunks_of(build.reshape(x, (x.size,)), 0, _LONGEST_ROW, identity(combine, x.dtype))
-    extremes = build.reduce(chunks, "maximum" if combine == "argmax" else "minimum", [1])
-    chunk = build.reduce(extremes, combine, [0])
-    inside = build.reduce(build.make("gather", chunks, chunk, build.iota(chunks.shape[1:], 0)), combine, [0])
-    start = build.make("multiply", chunk, build.constant(chunks.shape[1], np.int64))
+    extreme = "maximum" if combine == "argmax" else "minimum"
+    x = build.reshape(x, (*node.shape[:axis], length, *node.shape[axis:]))
+    chunks = chunks_of(x, axis, _SEARCHED_CHUNK, identity(combine, x.dtype))
+    extremes = _split_reduce(build.reduce(chunks, extreme, [axis + 1]), target)
+    chunk = build.reduce(extremes, combine, [axis], keepdims=True)
+    start = build.make("multiply", chunk, build.constant(chunks.shape[axis + 1], np.int64))
+    indices = [build.iota(chunks.shape[:axis] + chunks.shape[axis + 1 :], k) for k in range(x.ndim)]
+    # Past the end a gather may give anything, so the last element stands there again.
+    indices[axis] = build.make("minimum", build.make("add", start, indices[axis]), build.size(length - 1))
+    inside = build.reduce(build.make("gather", x, *indices), combine, [axis], keepdims=True)
     return build.reshape(build.make("add", start, inside), node.shape)
 
 

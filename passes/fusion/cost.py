@@ -9,6 +9,7 @@ from fusecl.ir.target import Target
 
 _LONGEST_EPILOGUE = 40
 _TINY = 64
+_MOST_INTERLEAVED = 4
 _LONGEST_INDEX = 8
 _LONGEST_PADDED = 32
 _CHEAP_OPERATIONS = 3
@@ -41,7 +42,11 @@ def works_in_place(node: Node) -> bool:
     if node.op != "update":
         return primitive_of(node).overwrites is not None
     base, value = node.inputs
-    if node.size <= _TINY and _is_assembled(node):
+    # Pieces that interleave, as the parts of complex numbers do, would each touch every cache line.
+    interleaves = (
+        node.ndim > 1 and node.shape[-1] <= _MOST_INTERLEAVED and value.shape[:-1] == node.shape[:-1]
+    )
+    if (node.size <= _TINY or interleaves) and _is_assembled(node):
         return False
     return 2 * value.size <= node.size and base.blocking == node.blocking
 

@@ -7,6 +7,7 @@ from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.index import Index
 from fusecl.ir.primitives import Kind, Placement, kind_of, placement_of, primitive_of, shown_name
 from fusecl.ir.target import Target
+from fusecl.passes.algorithms.split_reductions import crosses_long_rows
 from fusecl.passes.fusion.cost import FusionCost, is_fast, is_free, is_unfolded_reorder, works_in_place
 from fusecl.passes.fusion.group import Group, Use
 
@@ -169,6 +170,8 @@ class Partition:
         is_idle = 4 * group.size <= self.target.busy_items and terms > _SMALL
         if rows > group.size and (is_idle or terms // group.size > _SMALL):
             return "its user's kernel has too few work-items to share its terms"
+        if rows > group.size and crosses_long_rows(node, self.target):
+            return "inside its user's reduction, it would walk down columns and not along rows"
         if rows >= group.size:
             return None
         if group.rows not in (None, rows):

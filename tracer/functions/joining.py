@@ -1,5 +1,6 @@
 """Functions that put arrays together, or copy one several times."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, IndexingError, ShapeError
 from fusecl.ir.graph import Node
+from fusecl.ir.region import Region
 from fusecl.ir.sizes import (
     are_same,
     greatest,
@@ -40,10 +42,11 @@ from fusecl.tracer.functions.common import (
     replaced,
     require_all,
     require_at_least,
-    sliced,
     target_of,
     unbounded,
 )
+
+_MOST_COPIED_RUNS = 8
 
 
 @implements(np.concatenate)
@@ -152,14 +155,23 @@ def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: A
     return np.moveaxis(joined, range(-first.ndim, 0), range(axis, axis + first.ndim))
 
 
-def _picked(x: Node, axis: int, index: Any) -> Array:
-    """`x` at positions along `axis` that are known now. A few runs of them are copied as slices."""
-    runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1) if index.size else []
-    if len(runs) > 8:
-        shape = replaced((1,) * x.ndim, axis, index.size)
-        return wrap(gather_axis(x, axis, build.constant(index.reshape(shape), np.int64)))
-    pieces = [build.slice_axis(x, axis, int(run[0]), run.size) for run in runs]
-    return wrap(build.concatenate(pieces or [build.slice_axis(x, axis, 0, 0)], axis))
+def _picked(parts: Sequence[Node], axis: int, index: Any) -> Array:
+    """The joined `parts` at positions along `axis` that are known now. A few runs are copied as slices."""
+    starts = np.cumsum([0, *(x.shape[axis] for x in parts)])
+    owners = np.searchsorted(starts, index, "right") - 1
+    cuts = np.flatnonzero((np.diff(index) != 1) | (np.diff(owners) != 0)) + 1
+    if cuts.size >= _MOST_COPIED_RUNS:
+        shape = replaced((1,) * parts[0].ndim, axis, index.size)
+        joined = build.concatenate(parts, axis)
+        return wrap(gather_axis(joined, axis, build.constant(index.reshape(shape), np.int64)))
+    pieces = [
+        build.slice_axis(
+            parts[owners[first]], axis, int(index[first] - starts[owners[first]]), int(end - first)
+        )
+        for first, end in itertools.pairwise([0, *cuts, index.size])
+        if end > first
+    ]
+    return wrap(build.concatenate(pieces or [build.slice_axis(parts[0], axis, 0, 0)], axis))
 
 
 @implements(np.delete)
@@ -167,7 +179,7 @@ def delete(arr: Array, obj: Any, axis: Any = None) -> Array:
     x, axis = along(arr, axis)
     if holds_traced(obj) or is_size(x.shape[axis]):
         return _without(x, axis, obj)
-    return _picked(x, axis, np.delete(np.arange(x.shape[axis]), _static_key(obj)))
+    return _picked([x], axis, np.delete(np.arange(x.shape[axis]), _static_key(obj)))
 
 
 def _without(x: Node, axis: int, obj: Any) -> Array:
@@ -226,11 +238,11 @@ def insert(arr: Array, obj: Any, values: Array, axis: Any = None) -> Array:
         new = np.expand_dims(new, tuple(range(x.ndim - new.ndim)))
         new = np.moveaxis(new, 0, axis) if not isinstance(obj, slice) and not np.ndim(obj) else new
         count = new.shape[axis]
-    joined = build.concatenate([x, as_node(np.broadcast_to(new, replaced(x.shape, axis, count)))], axis)
+    parts = [x, as_node(np.broadcast_to(new, replaced(x.shape, axis, count)))]
     if is_known:
-        return _picked(joined, axis, np.insert(np.arange(length), obj, np.arange(length, length + count)))
+        return _picked(parts, axis, np.insert(np.arange(length), obj, np.arange(length, length + count)))
     order = np.reshape(_order_of_insertion(obj, length, count), replaced((1,) * x.ndim, axis, length + count))
-    return wrap(gather_axis(joined, axis, as_node(order)))
+    return wrap(gather_axis(build.concatenate(parts, axis), axis, as_node(order)))
 
 
 @implements(np.roll)
@@ -238,15 +250,30 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     a = array_of(a)
     if axis is None:
         return np.reshape(roll(wrap(flat(as_node(a))), shift, 0), a.shape)
-    result = fresh(a)
+    result, cuts = fresh(a), dict[int, int]()
     distances = list(np.atleast_1d(fresh(shift, np.int64) if holds_traced(shift) else np.asarray(shift)))
     for which, k in np.broadcast(np.arange(len(distances)), axis):
         k, distance = one_axis(k, a.ndim), distances[which]
         if is_traced(distance) or is_counted(a.shape[k]):
             index = (positions(a.shape, k) - distance) % greatest(a.shape[k], 1)
             result = wrap(gather_axis(as_node(result), k, as_node(index)))
-        elif cut := -int(distance) % max(a.shape[k], 1):
-            result = concatenate([sliced(result, k, cut), sliced(result, k, 0, cut)], k)
+        else:
+            cuts[k] = cuts.get(k, 0) - int(distance)
+    moved = [(k, cut) for k, total in cuts.items() if (cut := total % max(a.shape[k], 1))]
+    for first in range(0, len(moved), 2):
+        result = wrap(_rotated(as_node(result), moved[first : first + 2]))
+    return result
+
+
+def _rotated(x: Node, cuts: Sequence[tuple[int, int]]) -> Node:
+    """Along each of some axes, what follows a cut moves to the front. Each block is copied once."""
+    result = build.make("empty", dtype=x.dtype, shape=x.shape)
+    sides = [[(k, cut, x.shape[k] - cut, 0), (k, 0, cut, x.shape[k] - cut)] for k, cut in cuts]
+    for spans in itertools.product(*sides):
+        block, corner = x, [0] * x.ndim
+        for k, start, length, place in spans:
+            block, corner[k] = build.slice_axis(block, k, start, length), place
+        result = build.update(result, block, Region.box(corner, block.shape))
     return result
 
 
@@ -296,7 +323,7 @@ def repeat(a: Array, repeats: Any, axis: Any = None) -> Array:
     counts = np.asarray(repeats)
     if counts.size == 1:
         return _repeated(x, (1,) * x.ndim, replaced((1,) * x.ndim, axis, int(counts.item())))
-    return _picked(x, axis, np.repeat(np.arange(x.shape[axis]), counts))
+    return _picked([x], axis, np.repeat(np.arange(x.shape[axis]), counts))
 
 
 @implements(np.resize)
