@@ -12,9 +12,11 @@ from benchmarks.contenders import PEERS
 
 GROUPS = (
     *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
-    *("order", "fft", "products", "solvers", "random", "scipy", "sizes"),
+    *("maps", "scatter", "order", "fft", "products", "solvers", "random", "scipy", "sizes"),
 )
 FIXED_DTYPES = {
+    "maps",
+    "scatter",
     "fft",
     "int8",
     "loops",

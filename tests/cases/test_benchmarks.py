@@ -80,3 +80,26 @@ def test_every_product_and_factorisation_matches_numpy():
 def test_every_call_of_scipy_matches():
     run = benchmarks("scipy", "--odd")
     assert run.returncode == 0 and "WRONG" not in run.stdout, run.stdout + run.stderr
+
+
+@pytest.mark.heavy
+def test_every_map_and_scatter_matches_numpy():
+    run = benchmarks("maps", "scatter", "--odd", "--peers", "numpy")
+    assert run.returncode == 0 and run.stdout.count("geometric mean") == 2, run.stdout + run.stderr
+
+
+def cliffs(*arguments):
+    command = [sys.executable, "-m", "benchmarks.cliffs", *arguments]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, encoding="utf-8")
+
+
+def test_the_cliff_sweep_lists_the_worst_first():
+    run = cliffs("--size", "5000", "--only", r"np\.(negative|cumsum)\(.*float32 5000$")
+    speeds = [float(x) for x in re.findall(r"^ *([\d.]+)×", run.stdout, re.MULTILINE)]
+    assert run.returncode == 0 and len(speeds) == 2 and speeds == sorted(speeds), run.stdout + run.stderr
+
+
+@pytest.mark.heavy
+def test_no_call_gives_large_work_to_few_work_items():
+    run = cliffs("--gpu-plans", "--quick")
+    assert run.returncode == 0 and "0 findings" in run.stdout, run.stdout
