@@ -32,9 +32,17 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     return call(np.astype, call(np.clip, x, min, max), x.dtype, copy=False)
 
 
+def expm1(x: Any, /) -> Any:
+    if np.result_type(x).kind != "c":
+        return call(np.expm1, x)
+    # NumPy's does not give the standard's results for zeros, infinities and NaN.
+    is_ordinary = call(np.logical_and, call(np.isfinite, x), x != 0)
+    return call(np.where, is_ordinary, call(np.expm1, x), call(np.exp, x) - 1)
+
+
 _UNARY = (
     *("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "bitwise_invert", "ceil", "conj", "cos"),
-    *("cosh", "exp", "expm1", "floor", "imag", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2"),
+    *("cosh", "exp", "floor", "imag", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2"),
     *("logical_not", "negative", "positive", "real", "reciprocal", "round", "sign", "signbit", "sin", "sinh"),
     *("sqrt", "square", "tan", "tanh", "trunc"),
 )
@@ -45,5 +53,7 @@ _BINARY = (
     *("multiply", "nextafter", "not_equal", "pow", "remainder", "subtract"),
 )
 FUNCTIONS = (
-    {"clip": clip} | {name: _unary(name) for name in _UNARY} | {name: _binary(name) for name in _BINARY}
+    {"clip": clip, "expm1": expm1}
+    | {name: _unary(name) for name in _UNARY}
+    | {name: _binary(name) for name in _BINARY}
 )

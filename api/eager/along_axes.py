@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fusecl.eager.calls import SMALL, Function, compiled, device_of, form_of, placed
-from fusecl.eager.views import inverse, is_contiguous, merged, permuted, ravel, view
+from fusecl.eager.views import inverse, is_contiguous, memory_order, merged, permuted, ravel, view
 from fusecl.runtime.array import Array, dense_copy
 
 _SHAPED_OPTIONS = {"out", "where", "mean"}
@@ -37,9 +37,15 @@ def _reduce(function: Function, array: Array, /, axis: Any = None, *args: Any, *
     if not array.ndim and axis in (0, -1):
         axis = None
     axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
-    rows, along, _ = _around(array, axes)
+    # A transposed array is read in the order of its memory, unless the result depends on the order.
+    order = memory_order([array], "C" if takes_one_axis and axis is None else "K")
+    rows, along, _ = _around(permuted(array, order), tuple(map(order.index, axes)))
     shape = tuple(1 if k in axes else n for k, n in enumerate(array.shape) if keepdims or k not in axes)
-    result = merged(compiled(function, rows, axis=along, **options), shape)
+    kept = merged(
+        compiled(function, rows, axis=along, **options),
+        tuple(1 if k in axes else array.shape[k] for k in order),
+    )
+    result = merged(permuted(kept, inverse(order)), shape)
     return result if shape else result._as_scalar()
 
 

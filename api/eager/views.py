@@ -22,7 +22,7 @@ def view(function: Function, array: Array, /, *args: Any, **options: Any) -> Arr
 
 
 def _flip(x: Any, axis: Any = None) -> Any:
-    return np.flip(x, axis) if x.ndim or axis is not None else x
+    return np.flip(x, axis) if x.ndim or axis not in (None, ()) else x
 
 
 for _function in (

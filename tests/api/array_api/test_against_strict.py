@@ -191,6 +191,34 @@ def test_special_values(name, dtype, actual):
         np.testing.assert_array_equal(np.signbit(got)[want == 0], np.signbit(want)[want == 0])
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["abs", "acos", "acosh", "asinh", "atanh", "cosh", "exp", "log", "log1p", "sinh", "sqrt", "tanh"],
+)
+def test_special_complex_values(name, actual):
+    arrays = {"x": np.array([complex(a, b) for a in SPECIAL for b in SPECIAL])}
+    got, want = (evaluate(f"xp.{name}(x)", arrays) for evaluate in (actual, expected))
+    for part in (np.real, np.imag):
+        # Beside a NaN, the standard leaves the sign of an infinity open.
+        np.testing.assert_allclose(
+            *(np.where(np.isnan(want), abs(part(x)), part(x)) for x in (got, want)), atol=1e-14
+        )
+
+
+def test_special_values_of_complex_expm1(actual):
+    """They are the standard's, where the reference has NumPy's."""
+    inf, nan = np.inf, np.nan
+    cases = {
+        (-0.0, 0): (0, 0),
+        (inf, 0): (inf, 0),
+        (-inf, inf): (-1, 0),
+        (-inf, nan): (-1, 0),
+        (nan, 0): (nan, 0),
+    }
+    got = actual("xp.expm1(x)", {"x": np.array([complex(*z) for z in cases])})
+    np.testing.assert_array_equal(np.stack([got.real, got.imag], 1), list(cases.values()))
+
+
 RANDOM = np.random.default_rng(0)
 ARRAYS = {
     "x": RANDOM.normal(size=(2, 3, 4)),

@@ -83,7 +83,14 @@ OTHERS = [
     *("a.flat[::7] += 1;", "a.T.flat[1:6] = [1, 2];", "a.T.flat[3]", "a.flat = 2;", "list(a[:1].T.flat)"),
     *("a.sum()", "i.sum(0)", "a.mean((0, 1))", "a.std(1, ddof=1)", "a.var(0, np.float64)", "a[:3].prod(0)"),
     *("a.max(-1)", "a.T.argmax()", "a.argmin(0)", "i.all(1)", "i.any(keepdims=True)", "a.min(initial=-9.0)"),
-    *("a.reshape(-1, 3, 2).sum((0, 2))", "a.reshape(-1, 3, 2).max(1)", "a.sum(())", "a.sum(1, where=i > 0)"),
+    *(
+        "a.reshape(-1, 3, 2).sum((0, 2))",
+        "a.reshape(-1, 3, 2).max(1)",
+        "a.sum(())",
+        "r = a.reshape(-1, 3, 2).T.sum(1); r.T.ravel()[1] = 9",
+        "a.T.argmin(0)",
+        "a.sum(1, where=i > 0)",
+    ),
     *("a.sum(0, out=b[0]);", "i.cumsum()", "i.cumsum(0)", "a.cumprod(axis=1)", "a.argsort(0, stable=True)"),
     *("a.sort();", "a[:, 1].sort();", "a.sort(0);", "a.fill(2);", "a.put([0, 7], [1, 2]);", "i.nonzero()"),
     *(
