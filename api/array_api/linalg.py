@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fusecl import reference
+from fusecl.array_api import _eigenvalues
 from fusecl.array_api._calls import Axes, call
 from fusecl.array_api._data_types import DType
 from fusecl.array_api._statistics import sum as _sum
@@ -60,11 +62,12 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Any:
 
 
 def eig(x: Any, /) -> Any:
-    return _each(np.linalg.eig, _complex(x))
+    """The results are complex, where NumPy's dtype depends on the values."""
+    return _each(np.linalg.eig if reference.is_running() else _eigenvalues.eig, _complex(x))
 
 
 def eigvals(x: Any, /) -> Any:
-    return _each(np.linalg.eigvals, _complex(x))
+    return _each(np.linalg.eigvals if reference.is_running() else _eigenvalues.eigvals, _complex(x))
 
 
 def _complex(x: Any) -> Any:
