@@ -71,7 +71,9 @@ def _last_block(form: Array) -> tuple[Array, Array]:
     """The first and last rows of the last block with no negligible subdiagonal element, or two zeros."""
     limits, sizes, rows = np.finfo(form.dtype), rough_size(np.diagonal(form)), places(len(form))[1:]
     # The floor is far below the rounding of the largest element, which is near 1.
-    is_linked = rough_size(np.diagonal(form, -1)) > limits.eps * np.maximum(sizes[1:] + sizes[:-1], limits.eps)
+    is_linked = rough_size(np.diagonal(form, -1)) > limits.eps * np.maximum(
+        sizes[1:] + sizes[:-1], limits.eps
+    )
     last = np.where(is_linked, rows, 0).max()
     return np.where(~is_linked & (rows <= last), rows, 0).max(), last
 
@@ -106,7 +108,10 @@ def _schur(start: _Similar) -> tuple[_Similar, Array]:
             form[j] = np.where(places(n) >= k, cosine * lower - sine * upper, 0)
             for matrix, rows in ((form, last), (basis, n)):
                 left, right = (np.where(places(n) <= rows, matrix[:, k], 0) for k in (i, j))
-                matrix[:, i], matrix[:, j] = left * cosine + right * sine, right * cosine.conj() - left * sine.conj()
+                matrix[:, i], matrix[:, j] = (
+                    left * cosine + right * sine,
+                    right * cosine.conj() - left * sine.conj(),
+                )
             return _Similar(form, basis)
 
         form, basis = fori_loop(first, last, rotate, _Similar(form, basis))
@@ -116,7 +121,9 @@ def _schur(start: _Similar) -> tuple[_Similar, Array]:
         *_, last, sweeps = state
         return (last > 0) & (sweeps < _MOST_SWEEPS_FOR_EACH * n)
 
-    form, basis, _, last, _ = while_loop(is_unfinished, sweep, (*start, *_last_block(start.form), np.int64(0)))
+    form, basis, _, last, _ = while_loop(
+        is_unfinished, sweep, (*start, *_last_block(start.form), np.int64(0))
+    )
     return _Similar(np.triu(form), basis), last == 0
 
 

@@ -278,10 +278,9 @@ fft.ihfft(x, norm="ortho"); fft.ihfft(x, n=3, axis=0); fft.fftfreq(5, d=0.5)
 fft.rfftfreq(4, dtype=xp.float32); fft.fftshift(x); fft.ifftshift(x, axes=1)
 """
 CALLS = [f"xp.{x}" for line in CALLS.strip().splitlines() for x in line.split("; ")]
-NOT_COMPILED = ("eig", "svd", "pinv", "qr(", "matrix_rank", "nuc", "ord=2")
 
 
-@pytest.mark.parametrize("expression", [x for x in CALLS if not any(y in x for y in NOT_COMPILED)])
+@pytest.mark.parametrize("expression", CALLS)
 def test_other_functions(expression, actual):
     assert_same(actual(expression, ARRAYS), expected(expression, ARRAYS))
 

@@ -13,11 +13,16 @@ def hard_matrices(n):
     real, imaginary = RANDOM.normal(size=(2, n, n))
     cycle, jordan = np.roll(np.eye(n), 1, 0), np.eye(n) + np.eye(n, k=-1)
     scaled = real * 1e25, real * 1e-25, real * 10.0 ** -np.arange(n)
-    return np.array([real + 1j * imaginary, real, cycle, jordan, jordan.T, real * 0, real * 0 + 1, np.eye(n), *scaled])
+    return np.array(
+        [real + 1j * imaginary, real, cycle, jordan, jordan.T, real * 0, real * 0 + 1, np.eye(n), *scaled]
+    )
 
 
 def assert_eigenpairs(a, values, vectors):
-    assert values.dtype == vectors.dtype == a.dtype and (values.shape, vectors.shape) == (a.shape[:-1], a.shape)
+    assert values.dtype == vectors.dtype == a.dtype and (values.shape, vectors.shape) == (
+        a.shape[:-1],
+        a.shape,
+    )
     tolerance = 20 * a.shape[-1] * np.finfo(a.dtype).eps
     size = abs(a).max((-2, -1), keepdims=True)
     assert (abs(a @ vectors - vectors * values[..., None, :]) <= tolerance * size).all()
