@@ -8,10 +8,11 @@ import numpy as np
 
 from fusecl import reference
 from fusecl.array_api import _eigenvalues
-from fusecl.array_api._calls import Axes, call
+from fusecl.array_api._calls import Axes, call, is_eager
 from fusecl.array_api._data_types import DType
 from fusecl.array_api._statistics import sum as _sum
 from fusecl.ir.errors import ShapeError
+from fusecl.tracer import trees
 
 __all__ = [
     *(
@@ -32,17 +33,23 @@ __all__ = [
 ]
 
 
+_FEW_MATRICES = 16
+
+
 def _each(function: Any, x: Any, /, **options: Any) -> Any:
-    """The axes of a stack are merged, so that one plan serves stacks of every rank."""
-    if x.ndim <= 3:
+    """A plan for stacks is slow to build. So a few matrices take turns, and a stack's axes are merged."""
+    if x.ndim <= 2 or not is_eager():
         return call(function, x, **options)
     stack = x.shape[:-2]
-    results = call(function, x.reshape(math.prod(stack), *x.shape[-2:]), **options)
-
-    def restored(result: Any) -> Any:
-        return result.reshape(*stack, *result.shape[1:])
-
-    return type(results)(*map(restored, results)) if isinstance(results, tuple) else restored(results)
+    matrices = x.reshape(math.prod(stack), *x.shape[-2:])
+    if 0 < len(matrices) <= _FEW_MATRICES:
+        members, structures = zip(
+            *(trees.flatten(call(function, m, **options)) for m in matrices), strict=True
+        )
+        results = structures[0].unflatten(call(np.stack, parts) for parts in zip(*members, strict=True))
+    else:
+        results = call(function, matrices, **options)
+    return trees.map_leaves(lambda result: result.reshape(*stack, *result.shape[1:]), results)
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Any:

@@ -39,7 +39,7 @@ def test_on_the_interpreter():
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 @pytest.mark.parametrize("n", [1, 2, 3, 8, 60])
 def test_on_the_device(n, dtype):
-    a = hard_matrices(n).astype(dtype)
+    a = np.tile(hard_matrices(n).astype(dtype), (2 if n == 3 else 1, 1, 1))  # A stack has a plan of its own.
     assert_eigenpairs(a, *map(np.asarray, xp.linalg.eig(xp.asarray(a))))
     found, wanted = np.asarray(xp.linalg.eigvals(xp.asarray(a[0]))), np.linalg.eigvals(a[0])
     assert abs(found[:, None] - wanted).min(0).max() < 1000 * n * np.finfo(dtype).eps
