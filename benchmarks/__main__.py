@@ -12,9 +12,10 @@ from benchmarks.contenders import PEERS
 
 GROUPS = (
     *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
-    *("maps", "scatter", "order", "fft", "products", "solvers", "random", "scipy", "sizes"),
+    *("maps", "scatter", "order", "fft", "products", "solvers", "random", "scipy", "sizes", "arrays"),
 )
 FIXED_DTYPES = {
+    "arrays",
     "maps",
     "scatter",
     "fft",

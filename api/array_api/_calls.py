@@ -6,6 +6,7 @@ import numpy as np
 
 from fusecl import reference
 from fusecl.eager import calls, members  # noqa: F401
+from fusecl.ir.errors import DTypeError
 from fusecl.runtime.array import Array
 from fusecl.tracer.arrays.surface import leaves_of
 from fusecl.tracer.trace import current_trace
@@ -30,4 +31,6 @@ def call(function: calls.Function, /, *args: Any, **options: Any) -> Any:
     if any(isinstance(x, movable) for x in values):
         device = calls.device_of(values)
         args = calls.map_arrays(lambda x: calls.placed(x, device), args, movable)
+    elif values and Array not in map(type, values):
+        raise DTypeError(f"{function.__name__} takes an array, not {type(args[0]).__name__}. Use asarray")
     return calls.call(function, *args, **options)

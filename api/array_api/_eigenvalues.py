@@ -79,7 +79,7 @@ def _last_block(form: Array) -> tuple[Array, Array]:
 
 
 def _shift(form: Array, last: Array, sweeps: Array) -> Array:
-    """The eigenvalue of the last two rows that is nearer the corner, and now and then a kick out of a cycle."""
+    """The eigenvalue of the last two rows that is nearer the corner, or at times a kick out of a cycle."""
     i, j = within(last - 1, len(form)), within(last, len(form))
     half_gap, product = (form[i, i] - form[j, j]) / 2, form[i, j] * form[j, i]
     root = np.sqrt(half_gap * half_gap + product)

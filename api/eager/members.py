@@ -41,7 +41,7 @@ def _operate_on_one(ufunc: np.ufunc, array: Array) -> Any:
 
 def _operate_in_place(ufunc: np.ufunc, array: Array, other: Any) -> Any:
     if array._role is Role.SCALAR:
-        return NotImplemented
+        return _operate(ufunc, array, other)
     other = other if _is_operand(other) else np.asanyarray(other)
     require_writeable(array)
     if ufunc is not np.matmul:

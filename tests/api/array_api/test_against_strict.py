@@ -282,7 +282,14 @@ fft.rfftfreq(4, dtype=xp.float32); fft.fftshift(x); fft.ifftshift(x, axes=1)
 CALLS = [f"xp.{x}" for line in CALLS.strip().splitlines() for x in line.split("; ")]
 
 
-@pytest.mark.parametrize("expression", CALLS)
+def with_its_cost(expression):
+    is_slow = any(
+        x in expression for x in ("pinv", "matrix_rank", "nuc", "ord=2", "svd(", "eig(", "eigvals(")
+    )
+    return pytest.param(expression, marks=[pytest.mark.heavy] * is_slow)
+
+
+@pytest.mark.parametrize("expression", map(with_its_cost, CALLS))
 def test_other_functions(expression, actual):
     assert_same(actual(expression, ARRAYS), expected(expression, ARRAYS))
 
@@ -322,6 +329,11 @@ def test_errors(expression, interpreted_operations):
         expected(f"xp.{expression}", ARRAYS)
     with pytest.raises(IndexError if isinstance(theirs.value, IndexError) else ValueError):
         eager(f"xp.{expression}", ARRAYS)
+
+
+def test_a_list_is_no_array():
+    with pytest.raises(fusecl.DTypeError, match="asarray"):
+        xp.sum([1, 2])
 
 
 def standardised(x):
