@@ -33,6 +33,7 @@ UFUNCS = [
         np.add.reduceat(v, np.arange(0, len(v), len(v) // 16))
         np.subtract.outer(table, table)
         x + 1
+        x.T.sum(axis)
         x + x[:1]
         x * x[..., :1]
         x - x.mean(axis, keepdims=True)
@@ -176,7 +177,15 @@ ALGEBRA = [
     *_each("diag diagflat", "F(table)"),
     *_each("tril triu linalg.matrix_norm", "F(a)"),
     *_each("trace linalg.trace linalg.det linalg.inv linalg.slogdet linalg.cholesky", "F(blocks)"),
+    *_each("linalg.cond linalg.eigvalsh linalg.svdvals linalg.matrix_rank linalg.pinv", "F(blocks)"),
     *_lines("""
+        np.linalg.eigh(blocks)[0]
+        np.linalg.svd(blocks)[1]
+        abs(np.linalg.qr(points)[1])
+        np.linalg.lstsq(points, points[:, 0] + points[:, 1] + points[:, 2])[0]
+        np.linalg.tensorinv(np.eye(500) + a[:500, :500] / 1e6, 1)
+        np.linalg.tensorsolve(np.eye(500) + a[:500, :500] / 1e6, table[:500])
+        np.polyfit(v - 1, v * 3 + 1, 1)
         np.linalg.solve(blocks, blocks[::-1])
         np.linalg.matrix_power(blocks, 3)
         np.linalg.multi_dot([a, a, a[0]])

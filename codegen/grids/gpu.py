@@ -17,6 +17,7 @@ from fusecl.ir.index import unflatten
 
 _GROUP = 256
 _SHORTEST_SHARED_ROW = 16
+_LONG_ROW = 1024
 _PASSES_PER_MEMBER = 4
 _BYTES_IN_FLIGHT = 16
 
@@ -32,6 +33,8 @@ def gpu_grid(
     outer = {variable for loop in parallel for variable in loop.variables}
     row = max([units(owned), *(fold.count for fold in pattern.folds if fold.variables <= outer)])
     is_along_rows = lanes not in parallel or units(parallel) * 8 < min(row, emitter.target.busy_items)
+    # So few neighbours read no whole sector between them.
+    is_along_rows |= lanes is not None and lanes.extent < 8 and row >= _LONG_ROW
     if is_along_rows and row >= _SHORTEST_SHARED_ROW and not is_ordered:
         return _TeamGrid(emitter, pattern, parallel, owned, row)
     if lanes and not owned and (across := pattern.transposed(parallel, lanes)):

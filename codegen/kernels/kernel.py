@@ -76,7 +76,7 @@ class Fused:
 
         def read(x: Node) -> int:
             parts = (
-                read(user) if user.op == "reshape" else user.size if user.op in ("view", "gather") else x.size
+                read(user) if kind_of(user) is Kind.VIEW else user.size if user.op == "gather" else x.size
                 for user in users[x]
             )
             return min(x.size, sum(parts) or x.size)

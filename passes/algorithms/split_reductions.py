@@ -78,6 +78,16 @@ def _is_row(node: Node) -> bool:
     return math.prod(x.shape[axes[-1] + 1 :]) == 1
 
 
+def _is_transposed(x: Node, axis: int, depth: int = 3) -> bool:
+    """Whether all that `x` is computed from lies in memory along another axis."""
+    if x.op == "view":
+        source, step = x.inputs[0], x.attrs["region"].steps[axis]
+        return any(n and math.prod(source.shape[k + 1 :]) >= _SHORTEST_CHUNK for k, n in enumerate(step))
+    whole = [operand for operand in x.inputs if operand.shape == x.shape]
+    is_map = kind_of(x) is Kind.ELEMENTWISE and bool(depth and whole)
+    return is_map and all(_is_transposed(operand, axis, depth - 1) for operand in whole)
+
+
 def crosses_long_rows(node: Node, target: Target) -> bool:
     """Whether a CPU would wait for memory at each step down a column."""
     if node.op != "reduce" or not target.is_cpu or (x := node.inputs[0]).nbytes <= _BEYOND_A_CORES_CACHE:
@@ -88,8 +98,9 @@ def crosses_long_rows(node: Node, target: Target) -> bool:
 def _split_reduce(node: Node, target: Target) -> Node:
     (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
     length = math.prod(reduced_shape(node))
-    longest = _LONGEST_ROW if _is_row(node) else _LONGEST_COLUMN
-    if not _is_row(node) and not target.is_cpu:
+    is_row = _is_row(node) and (target.is_cpu or node.size == 1 or not _is_transposed(x, axes[-1]))
+    longest = _LONGEST_ROW if is_row else _LONGEST_COLUMN
+    if not is_row and not target.is_cpu:
         longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
     rounds = x.dtype.kind == "f" and combine == "add"
     is_streamed = crosses_long_rows(node, target) and len(axes) == 1 and length > _STREAMED_ROWS**2
@@ -115,12 +126,17 @@ def _split_search(node: Node, target: Target) -> Node:
     """Find the chunk that holds the extreme, and then search that chunk."""
     (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
     length, axis = math.prod(reduced_shape(node)), axes[0]
-    is_idle = node.size < target.busy_items // _SHORTEST_CHUNK or (_is_row(node) and target.is_cpu)
-    if length <= 4 * _LONGEST_ROW or not (is_idle or node.size == 1) or axes[-1] - axis >= len(axes):
+    if target.is_cpu or _is_row(node):
+        size, is_long = _SEARCHED_CHUNK, length > 4 * _LONGEST_ROW
+        is_idle = _is_row(node) and (target.is_cpu or node.size < target.busy_items // _SHORTEST_CHUNK)
+    else:
+        size, is_long = 1 << length.bit_length() // 2, length > 4 * _LONGEST_COLUMN
+        is_idle = node.size < target.busy_items // 4
+    if not (is_long and is_idle) or axes[-1] - axis >= len(axes):
         return node
     extreme = "maximum" if combine == "argmax" else "minimum"
     x = build.reshape(x, (*node.shape[:axis], length, *node.shape[axis:]))
-    chunks = chunks_of(x, axis, _SEARCHED_CHUNK, identity(combine, x.dtype))
+    chunks = chunks_of(x, axis, size, identity(combine, x.dtype))
     extremes = _split_reduce(build.reduce(chunks, extreme, [axis + 1]), target)
     chunk = build.reduce(extremes, combine, [axis], keepdims=True)
     start = build.make("multiply", chunk, build.constant(chunks.shape[axis + 1], np.int64))

@@ -52,7 +52,7 @@ def split_scatters(graph: Graph, target: Target) -> Graph:
                 return _with_private_bins(node, meeting, target) if combine else node
             if not combine and _is_same_along(value, meeting):
                 return node.with_attrs(unique=True)  # Whichever write is last, the result is the same.
-            if base.size > terms * _SPARSEST:
+            if base.size > max(terms * _SPARSEST, value.size * _TERMS_PER_BIN):
                 return node
             if combine:
                 return build.cast(_with_private_bins(_in_words(node), meeting, target), node.dtype)

@@ -19,6 +19,8 @@ class Group:
         self.reads: dict[Node, dict[Index | None, None]] = {}
         """The nodes that members use and that are not members, with the indices."""
         self.reductions = 0
+        self.terms = 0
+        """Of the largest of them."""
         self.rows: int | None = None
         """In a kernel like softmax, how many rows each have reductions of their own."""
         self.takes_reductions = anchor is None and placement_of(root) is not Placement.OWN_KERNEL

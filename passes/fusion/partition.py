@@ -172,13 +172,15 @@ class Partition:
             return "its user's kernel has too few work-items to share its terms"
         if rows > group.size and crosses_long_rows(node, self.target):
             return "inside its user's reduction, it would walk down columns and not along rows"
+        # A kernel's row stays with one work-item or team, and so do all the reductions inside it.
+        enough, owners = self.target.compute_units * (4 if self.target.is_cpu else 1), group.rows or rows
+        is_few = owners < min(enough, group.size) and max(group.size, group.terms, terms) // owners > _SMALL
+        if is_few:
+            return "too few rows would keep the device busy"
         if rows >= group.size:
             return None
         if group.rows not in (None, rows):
             return "its user's kernel reduces rows of another length"
-        enough = self.target.compute_units * (4 if self.target.is_cpu else 1)
-        if rows < enough and group.size // rows > _SMALL:
-            return "too few rows would keep the device busy"
         return None
 
     def _multi_output_group(self, node: Node) -> Group | None:
@@ -221,6 +223,7 @@ class Partition:
                 continue
             if primitive.loops:
                 group.reductions += 1
+                group.terms = max(group.terms, node.inputs[0].size)
                 if group.evaluations(index) < group.size:
                     group.rows = group.evaluations(index)
                 (operand, inner), _ = access.term(node, index, group.reduction_index(node, index))

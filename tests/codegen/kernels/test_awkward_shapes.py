@@ -50,6 +50,7 @@ def test_both_parts_of_a_complex_result_come_from_one_kernel(device):
 )
 def test_long_searches_find_the_first_extreme(monkeypatch, shape, axis):
     set_threshold(monkeypatch, "_LONGEST_ROW", 64)
+    set_threshold(monkeypatch, "_LONGEST_COLUMN", 64)
     set_threshold(monkeypatch, "_SEARCHED_CHUNK", 128)
     x = whole(shape, "f4")
     x.flat[[-1, -2, 700]] = 99, -np.inf, np.nan
@@ -62,6 +63,24 @@ def test_a_cpu_sums_the_columns_of_long_rows_a_few_rows_at_a_time():
     stored = [node.shape for node in lower(lambda x: x.sum(0), x, target=AVX2).nodes if node.op == "fused"]
     assert stored == [(129, 1031), (1031,)]
     assert_same(fusecl.compile(lambda x: (x.sum(0), x.max(0)))(x), (x.sum(0), x.max(0)))
+
+
+@pytest.mark.parametrize("target", [GPU, AVX2], ids=["gpu", "cpu"])
+@pytest.mark.parametrize("shape", [(1, 2**24), (4, 2**20)])
+def test_the_two_sums_of_a_variance_do_not_share_one_team(shape, target):
+    graph = lower(lambda x: x.var(1), np.broadcast_to(np.float32(0), shape), target=target)
+    bodies = [node.attrs["body"] for node in graph.nodes if node.op == "fused"]
+    long_sums = [sum(x.op == "reduce" and x.inputs[0].size >= 2**20 for x in body.nodes) for body in bodies]
+    assert sorted(long_sums)[-2:] == [1, 1]
+
+
+def test_row_sums_over_their_total_keep_the_device_busy():
+    def shares(x):
+        sums = x.sum(1)
+        return sums / sums.sum()
+
+    first = fusecl.compile(shares, device=device_like("gpu")).lower(fusecl.Spec((1000, 4000))).kernels[0]
+    assert first.global_size[0] > 1000
 
 
 def test_a_roll_along_two_axes_copies_each_element_once():
