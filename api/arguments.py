@@ -230,6 +230,8 @@ def _run_time_key(leaf: Any) -> Any:
         return type(leaf)
     if isinstance(leaf, (Static, slice, *_ALWAYS_STATIC)) or callable(leaf) or _is_always_live(leaf):
         return None
+    if kinds.is_sparse(leaf):
+        raise DTypeError(f"a {type(leaf).__name__} cannot be traced. Convert it with .tocsr()")
     raise DTypeError(
         f"a {type(leaf).__name__} cannot be traced. Pass arrays and scalars, nested in tuples, lists, dicts, "
         "named tuples and your own objects (np.asarray converts other arrays), or name it in static_argnames"

@@ -12,7 +12,19 @@ from benchmarks.contenders import PEERS
 
 GROUPS = (
     *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
-    *("maps", "scatter", "order", "fft", "products", "solvers", "random", "scipy", "sizes", "arrays"),
+    *(
+        "maps",
+        "scatter",
+        "order",
+        "fft",
+        "products",
+        "solvers",
+        "random",
+        "scipy",
+        "sizes",
+        "sparse",
+        "arrays",
+    ),
 )
 FIXED_DTYPES = {
     "arrays",
@@ -28,6 +40,7 @@ FIXED_DTYPES = {
     "scalar_loops",
     "scipy",
     "sizes",
+    "sparse",
     "slice_loops",
     "startup",
 }

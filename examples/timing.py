@@ -19,7 +19,7 @@ def _timed(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[float, 
     result = function(*args)
     seconds = time.perf_counter() - start
     results = result if isinstance(result, tuple) else (result,)
-    return seconds, [x for x in (*results, *args) if x is not None]
+    return seconds, [x.data if hasattr(x, "nnz") else x for x in (*results, *args) if x is not None]
 
 
 def compare(function: Callable[..., Any], *args: Any) -> None:

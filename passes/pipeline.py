@@ -21,6 +21,7 @@ from fusecl.passes.algorithms.split_complex import split_complex
 from fusecl.passes.algorithms.split_reductions import split_reductions
 from fusecl.passes.algorithms.split_scatters import split_scatters
 from fusecl.passes.algorithms.winograd import winograd
+from fusecl.passes.choose_for_target import choose_for_target
 from fusecl.passes.drop_empty import drop_empty
 from fusecl.passes.fold_constants import fold_constants
 from fusecl.passes.fold_scale_shift import fold_scale_shift
@@ -73,6 +74,7 @@ def run_passes(
     preferences = Preferences(target, layout)
     passes: list[tuple[str, Pass]] = [
         ("prune", prune),
+        ("choose_for_target", partial(choose_for_target, target=target)),
         ("drop_empty", drop_empty),
         ("scale_products", partial(scale_products, target=target)),
         ("prune_carries", prune_carries),

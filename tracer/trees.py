@@ -1,4 +1,4 @@
-"""Nested arguments and results: tuples, lists, dicts, named tuples and dataclasses."""
+"""Nested arguments and results: tuples, lists, dicts, named tuples, dataclasses and sparse matrices."""
 
 import dataclasses
 import functools
@@ -15,8 +15,14 @@ _keep_dict_order = optree.dict_insertion_ordered(True, namespace=_NAMESPACE)
 _keep_dict_order.__enter__()
 
 
-@functools.cache
-def _registers_as_container(cls: type) -> bool:
+def register(cls: type, parts: Callable[[Any], Any], rebuild: Callable[[Any, Any], Any]) -> None:
+    """`parts` gives an object's children, what else `rebuild` needs, and the children's names."""
+    optree.register_pytree_node(
+        cls, parts, rebuild, path_entry_type=optree.GetAttrEntry, namespace=_NAMESPACE
+    )
+
+
+def _register_dataclass(cls: type) -> bool:
     if not dataclasses.is_dataclass(cls):
         return False
     fields = [field.name for field in dataclasses.fields(cls)]
@@ -33,14 +39,17 @@ def _registers_as_container(cls: type) -> bool:
             object.__setattr__(instance, name, value)
         return instance
 
-    optree.register_pytree_node(
-        cls,  # type: ignore[arg-type]
-        parts,
-        rebuild,
-        path_entry_type=optree.GetAttrEntry,
-        namespace=_NAMESPACE,
-    )
+    register(cls, parts, rebuild)
     return True
+
+
+RECOGNISERS = [_register_dataclass]
+"""Each is asked once about a class, and says whether it has registered it."""
+
+
+@functools.cache
+def _registers_as_container(cls: type) -> bool:
+    return any(recognise(cls) for recognise in RECOGNISERS)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -49,6 +58,10 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
         leaves, structure = optree.tree_flatten(tree, none_is_leaf=True, namespace=_NAMESPACE)
         if not any(map(_registers_as_container, map(type, leaves))):
             return leaves, structure
+
+
+def is_leaf(value: Any) -> bool:
+    return flatten(value)[1].is_leaf()
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -130,6 +130,12 @@ def _cond(condition: Value, *operands: Value, then: Graph, otherwise: Graph, **_
     return _run(then if condition else otherwise, *operands)
 
 
+@primitive("is_cpu", Kind.LEAF, lambda: (np.dtype(bool), ()), cost=0)
+def _is_cpu() -> Value:
+    """Only the predicate of a `cond` whose sides give the same values. An early pass removes both."""
+    return np.array(True)
+
+
 def _fused_type(*operands: Node, body: Graph, **_: object) -> Type:
     require(_types(operands) == _types(body.inputs), "a kernel's operands fit its body")
     results = _types(list(body.outputs.values()))

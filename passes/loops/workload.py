@@ -14,7 +14,16 @@ _FEW_BINS = 256
 _HUGE = 2**31
 
 
+def _has_bounds_from_data(node: Node) -> bool:
+    """As the loop over a sparse row has. It is far shorter than the range of its bounds."""
+    return node.op == "for" and all(
+        any(x.op == "gather" for x in unseen_ancestors([bound], set())) for bound in node.inputs[:2]
+    )
+
+
 def likely_steps(node: Node) -> int:
+    if _has_bounds_from_data(node):
+        return min(int(most_steps(node)), _LIKELY_STEPS)
     return int(steps) if (steps := most_steps(node)) < _HUGE or fixed_steps(node) else _LIKELY_STEPS
 
 
@@ -43,8 +52,8 @@ class Workload:
             if kind_of(node) is Kind.CONTROL:
                 nested += (inner := self._of_control(node))
                 self.has_ragged_loops |= (
-                    node.op == "for" and most_steps(node) >= _HUGE and not is_literal(node.inputs[0])
-                )
+                    _has_bounds_from_data(node) and most_steps(node) > _LIKELY_STEPS
+                ) or (node.op == "for" and most_steps(node) >= _HUGE and not is_literal(node.inputs[0]))
                 if schedule_of(node).is_parallel:
                     self.serial, self.piece = max(self.serial, inner), max(self.piece, inner // 4)
             elif own := work(node):

@@ -8,6 +8,7 @@ import kmeans
 import metropolis
 import nbody
 import numpy as np
+import sparse_cg
 from harness import check
 
 import fusecl
@@ -53,3 +54,9 @@ def test_metropolis():
 def test_image_pipeline():
     _, share = check(image_pipeline.outline_cells, image_pipeline.micrograph(72), 1.5)
     assert 0.05 < share < 0.5
+
+
+def test_sparse_conjugate_gradients():
+    a, b = sparse_cg.plate(9)
+    x = fusecl.compile(sparse_cg.conjugate_gradients)(a, b, 1e-12)
+    np.testing.assert_allclose(x, np.linalg.solve(a.toarray(), b), rtol=1e-9)

@@ -26,6 +26,10 @@ _LOST_VIEW = (
 )
 
 
+class Symbolic:
+    """A base for the stand-ins of other libraries' objects, which hold traced arrays."""
+
+
 def any_symbolic(values: Any) -> bool:
     return any(map(_is_symbolic, leaves_of(values)))
 
@@ -33,7 +37,7 @@ def any_symbolic(values: Any) -> bool:
 def _is_symbolic(value: Any) -> bool:
     if type(value) is slice:
         return _is_symbolic(value.start) or _is_symbolic(value.stop)
-    return is_traced(value) or is_padded(value) or is_size(value)
+    return is_traced(value) or is_padded(value) or is_size(value) or issubclass(type(value), Symbolic)
 
 
 def is_numeric_array(value: Any) -> bool:

@@ -23,6 +23,7 @@ from fusecl.tracer.frontend import draws, effects, numpy_calls, python_calls, sc
 from fusecl.tracer.frontend.conversion import converted, is_users
 from fusecl.tracer.frontend.frozen_draws import is_generator
 from fusecl.tracer.frontend.operands import users_method
+from fusecl.tracer.scipy.sparse import beside_traced
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.kinds import class_attribute, is_a
@@ -118,6 +119,8 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return converted(inner)(*([] if inner is function else [owner]), *args, **kwargs)
     if is_symbolic and kinds.is_frozen_distribution(owner) and hasattr(owner.dist, function.__name__):
         return _call(getattr(owner.dist, function.__name__), *args, *owner.args, **kwargs, **owner.kwds)
+    if kinds.is_sparse(owner) and (matrix := beside_traced(owner, *args, *kwargs.values())[0]) is not owner:
+        return getattr(matrix, function.__name__)(*args, **kwargs)
     library = partial(_call_library, session, function, owner)
     if (result := draws.call(session, function, owner, args, kwargs, library)) is not NotImplemented:
         return result

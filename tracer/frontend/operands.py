@@ -17,6 +17,7 @@ from fusecl.tracer.arrays.surface import ARITHMETIC, COMPARISONS, UNARY
 from fusecl.tracer.frontend import numpy_calls, tables
 from fusecl.tracer.frontend.conversion import converted, is_users
 from fusecl.tracer.frontend.effects import refuse_text, will_mutate
+from fusecl.tracer.scipy.sparse import beside_traced
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import ATTRIBUTE, CLASS_ATTRIBUTE, ITEM, OWN_ATTRIBUTE, UNBOUND, Binding
@@ -232,6 +233,7 @@ def operate(name: str, first: Any, *others: Any) -> Any:
         if method and (result := method(first)) is not NotImplemented:
             return result
     first, others = session.lift(first), tuple(map(session.lift, others))
+    first, *others = beside_traced(first, *others)  # type: ignore[assignment]
     if is_numeric_array(first) and others and type(others[0]) in (list, tuple):
         others = (numpy_calls.stacked(session.lifted(others[0])),)
     return session.adopt([apply(first, *others)])
@@ -246,7 +248,9 @@ def in_place(name: str, target: Any, value: Any) -> Any:
         return apply(session.target(target, any_symbolic([value])), value)
     if (method := users_method(target, f"__i{name}__")) and (result := method(value)) is not NotImplemented:
         return result
-    if not class_attribute(type(target), f"__i{name}__"):
+    if kinds.is_sparse(target):
+        session.captures.will_write(target)
+    if not class_attribute(type(target), f"__i{name}__") or beside_traced(target, value)[0] is not target:
         return operate(name, target, value)
     will_mutate(session, target)
     return apply(target, value)

@@ -55,7 +55,8 @@ def _needs_stand_in(value: Any, compares_classes: bool) -> bool:
     if type(value) in (*kinds.SEQUENCES, *kinds.DICTS):
         return bool(session.captures.read_of(value))
     is_numpys = kinds.package_of(kinds.module_of_class(type(value))) == "numpy"
-    return callable(value) or is_a(value, (ModuleType, super)) or is_numpys or kinds.is_plain_object(value)
+    is_object = kinds.is_plain_object(value) or kinds.is_sparse(value)
+    return callable(value) or is_a(value, (ModuleType, super)) or is_numpys or is_object
 
 
 def shown(value: Any, compares_classes: bool = False) -> Any:

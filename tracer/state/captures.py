@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.graph import Node
+from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, TracedArray
 from fusecl.tracer.arrays.scratch import is_numeric_array, view_in, whole_of
 from fusecl.tracer.parameters import Parameter, add_parameter, parameter_for
@@ -148,6 +149,8 @@ class Captures:
                 self._admit(read, kinds.by_type if is_number else kinds.by_size)
             else:
                 read.expect(kinds.by_value)
+        elif kinds.is_sparse(value) and value.ndim == 2 and not trees.is_leaf(value):
+            self._sparse(read)
         else:
             self._object(read)
         return read
@@ -178,6 +181,25 @@ class Captures:
             read.shown = twin.shown
         else:
             self._admit(read, kinds.by_layout)
+
+    def _sparse(self, read: Read) -> None:
+        """If it is live, its arrays are inputs, and its shape is fixed."""
+        matrix = read.value
+        if not read.is_live:
+            self._object(read)
+            self.load(Binding(ATTRIBUTE, matrix, "data", "data"))  # To see a change of it.
+            return
+        read.expect(kinds.by_shape)
+        first = self._objects.setdefault(id(matrix), read)
+        if not first.is_live:
+            self.make_live(first)
+        names = ("data", "coords") if matrix.format == "coo" else ("data", "indices", "indptr")
+        data, *indices = (self.load(Binding(ATTRIBUTE, matrix, name, name)) for name in names)
+        arrays = data, *(indices[0] if matrix.format == "coo" else indices)
+        # The checks belong to the whole call, wherever the function first reads the matrix.
+        with self._trace.activated():
+            read.shown = trees.flatten(matrix)[1].unflatten([*arrays, *matrix.shape])
+        read.shown._is_callers, read.is_mutable = True, True
 
     def _object(self, read: Read) -> None:
         value, cls = read.value, type(read.value)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, is_traced
 from fusecl.tracer.arrays.scratch import whole_of
 from fusecl.tracer.state import kinds
@@ -117,6 +118,10 @@ class Effects:
             return self._shared(
                 value, partial(cls.__new__, cls), _set_all, partial(self._container, name, vars(value))
             )
+        if not trees.is_leaf(value):
+            leaves, structure = trees.flatten(value)
+            arrays = self._container(name, leaves)
+            return lambda *call: structure.unflatten(arrays(*call))
         fetch = self._fetcher(name, value)
         if is_traced(value) and (value._form is not Form.ARRAY or is_a(like, np.ndarray)):
             return partial(_on_host, fetch, value._form)

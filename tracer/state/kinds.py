@@ -67,6 +67,16 @@ def is_frozen_distribution(value: Any) -> bool:
     return package_of(module_of_class(cls)) == "scipy" and cls.__name__ == "rv_continuous_frozen"
 
 
+def is_sparse_class(cls: type) -> bool:
+    module = module_of_class(cls)
+    return type(module) is str and module.startswith("scipy.sparse._") and hasattr(cls, "tocsr")
+
+
+def is_sparse(value: Any) -> bool:
+    """A matrix of SciPy's own."""
+    return is_sparse_class(type(value))
+
+
 def is_plain_object(value: Any, installed: Callable[[str], bool] = is_installed) -> bool:
     """An instance of a class of the user's."""
     cls = type(value)
@@ -96,6 +106,10 @@ def by_layout(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.strides
     return value._signature if is_device_array(value) else None
+
+
+def by_shape(value: Any) -> Any:
+    return type(value), value.shape if is_sparse(value) else None
 
 
 def by_place(value: Any) -> Hashable:

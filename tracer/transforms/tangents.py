@@ -45,6 +45,7 @@ NOT_DIFFERENTIABLE = frozenset(
             "constant",
             "empty",
             "iota",
+            "is_cpu",
             "size",
             "count",
             "copy",

@@ -64,9 +64,7 @@ def test_the_search_runs_none_of_their_code():
     assert not ran
 
 
-@pytest.mark.parametrize(
-    "value", [FRAME, FRAME["a"], FRAME.index, MODEL, OTHERS[1]], ids=lambda x: type(x).__name__
-)
+@pytest.mark.parametrize("value", [FRAME, FRAME["a"], FRAME.index, MODEL], ids=lambda x: type(x).__name__)
 def test_as_an_argument_it_is_refused_by_name(value):
     with pytest.raises(
         fusecl.DTypeError, match=f"`given`: a {type(value).__name__} cannot be traced.*np.asarray"

@@ -122,7 +122,7 @@ def test_elements_steps_and_calls_are_independent(program):
 
 
 @pytest.mark.parametrize(
-    "program", [*LOOPS[:2], *(pytest.param(x, marks=pytest.mark.heavy) for x in LOOPS[2:])]
+    "program", [LOOPS[0], *(pytest.param(x, marks=pytest.mark.heavy) for x in LOOPS[1:])]
 )
 def test_the_device_draws_what_the_interpreter_does(program):
     state = RNG.bit_generator.state
