@@ -156,7 +156,7 @@ def sweep(actual, expression, pairs, scalars):
     assert checked
 
 
-@pytest.mark.parametrize("expression", elementwise_expressions())
+@pytest.mark.parametrize("expression", list(elementwise_expressions()))
 def test_elementwise_dtypes(expression, actual):
     pairs = [
         ("bool", "bool"),
@@ -169,7 +169,7 @@ def test_elementwise_dtypes(expression, actual):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("expression", elementwise_expressions())
+@pytest.mark.parametrize("expression", list(elementwise_expressions()))
 def test_every_promotion(expression):
     sweep(eager, expression, itertools.product(DTYPES, repeat=2), [])
 
@@ -289,7 +289,7 @@ def with_its_cost(expression):
     return pytest.param(expression, marks=[pytest.mark.heavy] * is_slow)
 
 
-@pytest.mark.parametrize("expression", map(with_its_cost, CALLS))
+@pytest.mark.parametrize("expression", list(map(with_its_cost, CALLS)))
 def test_other_functions(expression, actual):
     assert_same(actual(expression, ARRAYS), expected(expression, ARRAYS))
 
