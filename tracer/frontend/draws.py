@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir.errors import UnsupportedError
 from fusecl.tracer.arrays.array import is_traced
-from fusecl.tracer.arrays.padded import whole
+from fusecl.tracer.arrays.padded import is_padded, whole
 from fusecl.tracer.arrays.surface import leaves_of
 from fusecl.tracer.frontend import frozen_draws
 from fusecl.tracer.frontend.effects import package_of_callable
 from fusecl.tracer.frontend.frozen_draws import SHARED
+from fusecl.tracer.functions.common import one_axis
 from fusecl.tracer.random.stream import METHODS, NotForDevice, Stream, derived_key
 from fusecl.tracer.session import Session
 from fusecl.tracer.state.captures import Retrace
@@ -56,7 +58,20 @@ def call(
     is_fixed = not is_a(generator, GENERATORS) or _is_seeded_inside(session, generator)
     if not (is_fixed and session.birthplace(generator)):
         frozen_draws.warn_of(session, generator, name)
+    if name == "shuffle" and any(is_traced(x) or is_padded(x) for x in given):
+        return _shuffle_in_a_fixed_order(session, generator, *args, **kwargs)
     return frozen_draws.drawn(session, generator, lambda: library(args, kwargs))
+
+
+def _shuffle_in_a_fixed_order(session: Session, generator: Any, x: Any, axis: int = 0) -> None:
+    """NumPy would swap views of traced rows, and so lose some. `permutation` draws the same order."""
+    with operation():
+        if not is_a(generator, GENERATORS):
+            raise UnsupportedError("random.shuffle cannot be compiled. Use NumPy's shuffle or permutation")
+        target = whole(session.target(x, True))
+        length = int(target.shape[axis := one_axis(axis, target.ndim)])
+        order = frozen_draws.drawn(session, generator, lambda: generator.permutation(length))
+        target[...] = np.take(target, order, axis)
 
 
 def _never_draws(function: Any) -> bool:

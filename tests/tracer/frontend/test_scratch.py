@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import random
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -224,9 +225,22 @@ def test_a_function_needs_no_source_file(body):
     check_traced(eval(f"lambda x, b: {body}", {"np": np}), np.arange(3, dtype=np.float32), 0.5)
 
 
-def test_shuffling_traced_rows_is_refused_before_any_is_lost():
+@pytest.mark.parametrize(
+    "shuffle",
+    [
+        lambda x: np.random.default_rng(0).shuffle(x),
+        lambda x: np.random.default_rng(0).shuffle(x[1:], axis=1),
+        lambda x: np.random.default_rng(0).shuffle(x=x[0]),
+        lambda x: np.random.RandomState(0).shuffle(x),
+    ],
+)
+def test_a_seeded_generator_shuffles_traced_rows_as_numpy_does(shuffle):
+    check_traced(shuffle, np.arange(30).reshape(6, 5))
+
+
+def test_pythons_shuffle_of_traced_rows_is_refused_before_any_is_lost():
     with pytest.raises(UnsupportedError, match="permutation"):
-        traced(lambda x: np.random.default_rng(0).shuffle(x), np.arange(8).reshape(4, 2))
+        traced(lambda x: random.Random(0).shuffle(x), np.arange(8).reshape(4, 2))
 
 
 def test_plain_rows_are_shuffled():
