@@ -84,8 +84,8 @@ class Role(enum.Enum):
     ARRAY = enum.auto()
     SCALAR = enum.auto()
     """A NumPy scalar: `+=` rebinds it, and it is hashed by its value."""
-    EQUALITY = enum.auto()
-    """The result of `==` or `!=`, which also answers what only an array on the host can."""
+    NDARRAY = enum.auto()
+    """A result of `==`, `!=` or an operator with NumPy on its right. It answers as a host array does too."""
 
 
 class Array:
@@ -108,7 +108,7 @@ class Array:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """pandas, for one, takes only an ndarray for a mask, and would take other bools for positions."""
-        if self._role is not Role.EQUALITY:
+        if self._role is not Role.NDARRAY:
             return Array
         return Array if sys._getframe(1).f_globals.get("__name__", "").startswith("fusecl.") else np.ndarray
 

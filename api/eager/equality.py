@@ -31,13 +31,17 @@ def compare(name: str, array: Array, other: Any) -> Any:
 
 def _marked(array: Array) -> Array:
     if array.shape:
-        array._role = Role.EQUALITY
+        array._role = Role.NDARRAY
     return array
 
 
 def inheriting(result: Any, *operands: Any) -> Any:
-    """What an operator or a subscript makes of equalities alone counts as one, as `~(a == b)` does."""
-    is_derived = all(x._role is Role.EQUALITY for x in operands if type(x) is Array)
+    """What an operator or a subscript makes of equalities alone counts as one, as `~(a == b)` does.
+
+    So does `a + numpy_array`, where programs expect a NumPy array too.
+    """
+    is_derived = all(x._role is Role.NDARRAY for x in operands if type(x) is Array)
+    is_derived |= any(issubclass(type(x), np.ndarray | np.generic) for x in operands)
     return map_arrays(_marked, result) if is_derived else result
 
 
@@ -47,8 +51,8 @@ def method_result(result: Any, equality: Array) -> Any:
 
 
 def other_attribute(array: Array, name: str) -> Any:
-    if name in _ONLY_ON_THE_HOST and array._role is Role.EQUALITY:
+    if name in _ONLY_ON_THE_HOST and array._role is Role.NDARRAY:
         return getattr(array.numpy(), name)
-    if name == "__array_interface__" and array._role is Role.EQUALITY:
+    if name == "__array_interface__" and array._role is Role.NDARRAY:
         return (values := array.numpy()).__array_interface__ | {"data": values, "strides": values.strides}
     raise AttributeError(f"an Array has no attribute {name!r}")

@@ -56,7 +56,7 @@ def _operate_in_place(ufunc: np.ufunc, array: Array, other: Any) -> Any:
 def _method(function: Function) -> Function:
     def method(self: Array, /, *args: Any, **options: Any) -> Any:
         result = call(function, self, *args, **options)
-        return equality.method_result(result, self) if self._role is Role.EQUALITY else result
+        return equality.method_result(result, self) if self._role is Role.NDARRAY else result
 
     method.__name__ = function.__name__
     return method

@@ -92,3 +92,10 @@ def test_the_result_of_an_equality(program, interpreted_operations):
 def test_an_array_is_hashed_by_identity():
     a = to_device(X)
     assert {a: 1}[a] == 1 and a in [a]
+
+
+@pytest.mark.parametrize("other", [np.ones(3), np.float64(1)])
+def test_an_operator_with_numpy_on_its_right_still_passes_for_numpy(other):
+    difference = to_device(np.arange(3.0)) - other
+    assert isinstance(difference, np.ndarray) and isinstance(difference, Array)
+    assert type(abs(difference).max()) is np.float64 and difference.flags.c_contiguous
