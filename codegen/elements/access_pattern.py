@@ -150,9 +150,10 @@ class AccessPattern:
             return _GATHER
         share = _passes(loop.extent, width) / loop.extent
         if isinstance(term, terms.Load) and (stride := self.stride(term, loop)) not in (-1, 0, 1):
-            # Each vector that is loaded takes a shuffle too.
-            is_picked = self._target.is_cpu and stride and 0 < stride <= SHORT_STRIDE <= width
-            return min(_GATHER, 2 * stride * share) if stride and is_picked else _GATHER
+            # A CPU loads and shuffles whole vectors, and a GPU's neighbours share their sectors.
+            if stride is None or not 0 < stride <= SHORT_STRIDE:
+                return _GATHER
+            return min(_GATHER, stride * share * (2 if self._target.is_cpu else 1))
         return share
 
     def stride(self, load: terms.Load, loop: Loop) -> int | None:

@@ -72,17 +72,16 @@ class Fused:
 
     @property
     def traffic(self) -> int:
-        users = self.body.users()
+        users, needed = self.body.users(), dict[Node, int]()
 
-        def read(x: Node) -> int:
-            parts = (
-                read(user) if kind_of(user) is Kind.VIEW else user.size if user.op == "gather" else x.size
-                for user in users[x]
-            )
-            return min(x.size, sum(parts) or x.size)
+        def read_by(user: Node, x: Node) -> int:
+            is_pointwise = kind_of(user) in (Kind.VIEW, Kind.ELEMENTWISE) or user.op == "gather"
+            return needed[user] if is_pointwise else x.size
 
+        for x in reversed([*self.body.inputs, *self.body.nodes]):
+            needed[x] = x.size if x in self.roots else min(x.size, sum(read_by(user, x) for user in users[x]))
         written = [root.inputs[1] if self.in_place else root for root in self.roots]
-        return sum(read(x) * x.dtype.itemsize for x in self.body.inputs[self.in_place :]) + sum(
+        return sum(needed[x] * x.dtype.itemsize for x in self.body.inputs[self.in_place :]) + sum(
             x.size * x.dtype.itemsize for x in written
         )
 

@@ -82,7 +82,11 @@ def _is_transposed(x: Node, axis: int, depth: int = 3) -> bool:
     """Whether all that `x` is computed from lies in memory along another axis."""
     if x.op == "view":
         source, step = x.inputs[0], x.attrs["region"].steps[axis]
-        return any(n and math.prod(source.shape[k + 1 :]) >= _SHORTEST_CHUNK for k, n in enumerate(step))
+        return any(
+            math.prod(source.shape[k + 1 :]) >= _SHORTEST_CHUNK or _is_transposed(source, k, depth)
+            for k, n in enumerate(step)
+            if n
+        )
     whole = [operand for operand in x.inputs if operand.shape == x.shape]
     is_map = kind_of(x) is Kind.ELEMENTWISE and bool(depth and whole)
     return is_map and all(_is_transposed(operand, axis, depth - 1) for operand in whole)
