@@ -17,6 +17,7 @@ _LEAST_WORK = 1 << 16
 _CHUNKS_PER_CORE = 16
 _TALL_WINDOW = 5
 _LONG_VECTOR = 32
+_WIDEST_STRIP = 8
 _LONGEST_REPEATED = 64
 """In terms. The copies of a longer formula would take long to build."""
 
@@ -74,6 +75,10 @@ class CpuGrid(Grid):
                 self._change(sliding[0], unroll=min(at_once, sliding[0].extent))
             elif is_large and columns and len(pattern.terms) < 16 and lanes.trips >= 4:
                 self._change(lanes, unroll=4 if all(len(fold.inside) < 4 for fold in columns) else 2)
+            elif is_large and is_ordered and owned and lanes in self.parallel and len(pattern.terms) < 24:
+                # A scatter or a scan walks down a strip of columns, which should be several lines wide.
+                strips = emitter.target.compute_units
+                self._change(lanes, unroll=max(1, min(_WIDEST_STRIP, lanes.trips // strips)))
             elif not owned and (across := pattern.transposed(self.parallel, lanes)):
                 # A vector's lanes then each follow a row, and use all of the cache lines that they load.
                 self.parallel = [*(loop for loop in self.parallel if loop is not across), across]
