@@ -58,5 +58,7 @@ def _live_across(graph: Graph, stops: list[Node]) -> Iterator[int]:
     for node, users in graph.users().items():
         is_output = node in graph.outputs.values()
         end = math.inf if is_output else max((position[user] for user in users), default=-1)
-        if node.slot is not None and any(position.get(node, -1) < position[stop] <= end for stop in stops):
+        # One of several results is written with the others, wherever its own node stands.
+        start = position.get(node.inputs[0] if node.op == "result" else node, -1)
+        if node.slot is not None and any(start < position[stop] <= end for stop in stops):
             yield node.slot

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 from harness import assert_same
 from loop_cases import CASES
@@ -33,6 +34,16 @@ def test_a_loop_goes_on_where_it_stopped(name, kind, monkeypatch):
     monkeypatch.setattr(suspension, "_UNBROKEN_WORK", 0)
     monkeypatch.setattr(replay, "next_budget", lambda budget, _: resumed.append(budget) or 20)
     check(name, kind)
+    assert resumed
+
+
+def test_what_a_short_loop_gave_outlasts_a_stop_in_a_later_one(monkeypatch):
+    resumed = []
+    monkeypatch.setattr(crew, "_WORK_OF_ONE_LAUNCH", {"cpu": 1, "gpu": 1})
+    monkeypatch.setattr(replay, "next_budget", lambda budget, _: resumed.append(budget) or 2000)
+    a = np.random.default_rng(0).normal(size=(64, 4, 4)).astype(np.float32)
+    u, s, vh = fusecl.compile(np.linalg.svd)(a)
+    np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-4)
     assert resumed
 
 
