@@ -185,11 +185,12 @@ def _completes(case, line):
     previous = sys.gettrace()
     sys.settrace(note)
     try:
-        for args, _ in case.runs:
-            on_numpy(case.function, args)
+        for args, outcome in case.runs:
+            if type(outcome) is not Raised or outcome.line != line:
+                on_numpy(case.function, args)
     finally:
         sys.settrace(previous)
-    return line in reached - {raised.line for _, raised in case.raising if not case.returning}
+    return line in reached
 
 
 def _failure(cases, runner):
