@@ -48,6 +48,10 @@ def split_scatters(graph: Graph, target: Target) -> Graph:
         if terms <= _MOST_IN_ORDER or value.size // terms >= target.busy_items:
             return node
         with build.at(node.source):
+            if combine == "subtract":
+                node = node.with_inputs([base, build.make("negative", value), *indices]).with_attrs(
+                    combine="add"
+                )
             if target.is_cpu:
                 return _with_private_bins(node, meeting, target) if combine else node
             if not combine and _is_same_along(value, meeting):

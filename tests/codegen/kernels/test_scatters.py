@@ -145,3 +145,9 @@ def test_histograms_count_values_beside_their_edges(device, dtype):
     near = [edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), [-1e9, 1e9]]
     x = np.resize(np.concatenate(near).astype(dtype), 200_003)
     check(lambda x: (np.histogram(x, 37, (-300.1, 700.7))[0], np.histogram(x[:111], 1)[0]), x, device=device)
+
+
+@pytest.mark.parametrize("target", [AVX2, GPU], ids=["cpu", "gpu"])
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_many_subtractions_share_bins(target, dtype):
+    check_stages(merged_by("subtract"), *operands((3,), (140_000,), (140_000,), dtype), target=target)
