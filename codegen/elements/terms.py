@@ -62,6 +62,12 @@ class Load(Term):
         self.may_stray = offset.low < 0 or offset.high >= buffer.size
         """A `select` computes both sides, and a block has unused lanes, so an offset can leave the buffer."""
 
+    def kept_inside(self) -> Load:
+        """For where the offset has been tested."""
+        load = Load(self.buffer, self.offset)
+        load.may_stray = False
+        return load
+
 
 class Position(Term):
     """An index as a value."""

@@ -23,11 +23,11 @@ def keeps_axes(node: Node, operand: Node) -> bool:
 
 
 def _is_like_a_panel(w: Node) -> bool:
-    """Whether a matrix has short rows that follow each other in memory, as packing would give it."""
-    stored = w.inputs[0] if w.op == "view" else w
-    is_in_order = w.op != "view" or w.attrs["region"].steps[-2:] == Region.whole(stored.shape).steps[-2:]
-    is_narrow = stored.shape[-1:] == w.shape[-1:] and w.shape[-1] * w.dtype.itemsize <= _NARROW_ROW
-    return stored.op == "input" and is_in_order and is_narrow and w.dtype.itemsize >= _WORD
+    """Whether it is the chunks of a long matrix whose short rows follow each other, as a panel's would."""
+    if w.op != "view" or not 2 <= (stored := w.inputs[0]).ndim < w.ndim or w.dtype.itemsize < _WORD:
+        return False
+    is_in_order = w.attrs["region"].steps[-2:] == Region.whole(stored.shape).steps[-2:]
+    return is_in_order and stored.shape[-1] * w.dtype.itemsize <= _NARROW_ROW and w.shape[-3] > 1
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class Workload:
                 read = node.inputs[0].size if node.op == "reduce" else 1
                 self.widest = max(self.widest, node.inputs[1].size if is_write else node.size, read)
                 self.itemsize = max(self.itemsize, node.dtype.itemsize * (node.dtype.kind == "f"))
-        self.piece = max(self.piece, straight // min(launches, 4))
+        self.piece = max(self.piece, straight // max(min(launches, 4), launches // 2))
         self.widest = max([self.widest, *copied])
         return 1 + straight + nested
 

@@ -59,10 +59,10 @@ def lu(a: Array) -> LU:
 
 def _lu_of_panel(columns: Array, height: Any) -> LU:
     """The panel is transposed, so that a column lies in whole vectors. Pivots come from its first rows."""
-    row, steps = places(columns.shape[1]), min(columns.shape)
+    length, steps = columns.shape[1], min(columns.shape)
 
     def step(k: Any, carry: LU) -> LU:
-        columns, order, swaps = carry
+        (columns, order, swaps), row = carry, places(length)
         best = np.maximum(np.argmax(np.where((row >= k) & (row < height), rough_size(columns[k]), -1)), k)
         upper = columns[:, best].copy()
         columns[:, best] = columns[:, k]
@@ -70,11 +70,10 @@ def _lu_of_panel(columns: Array, height: Any) -> LU:
         order[k], order[best], swaps[k] = order[best], order[k], best
         lower = np.where(row > k, columns[k] / or_one(upper[k]), columns[k])
         columns[k] = lower
-        rest = columns[k + 1 :]
-        rest[...] = np.where(row > k, rest - upper[k + 1 :, None] * lower, rest)
+        columns[k + 1 :] -= np.where(row > k, upper[k + 1 :, None] * lower, 0)
         return LU(columns, order, swaps)
 
-    return fori_loop(0, steps, step, LU(columns, row, places(steps)))
+    return fori_loop(0, steps, step, LU(columns, places(length), places(steps)))
 
 
 def cholesky(a: Array) -> Array:
@@ -97,10 +96,9 @@ def cholesky(a: Array) -> Array:
 
 
 def _cholesky_of_panel(rows: Array, width: Any) -> Array:
-    column = places(rows.shape[1])
-
     def step(k: Any, u: Array) -> Array:
         u[k, :width] -= np.sum(np.conjugate(u[:k, k, None]) * u[:k, :width], 0)
+        column = places(u.shape[1])
         root = np.where(u[k, k].real <= 0, -1, np.sqrt(u[k, k].real))
         u[k] = np.where(column > k, u[k] / root, np.where(column == k, root, 0))
         return u

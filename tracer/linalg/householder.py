@@ -122,17 +122,13 @@ def _vectors_in(packed: Array, start: Any) -> Array:
 
 def _qr_of_panel(columns: Array, start: Any, steps: int) -> tuple[Array, Array]:
     """Each vector takes the place of the zeros that it makes, from row `start` on."""
-    place = places(columns.shape[1])
 
     def step(k: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        (columns, weights), head = carry, start + k
+        (columns, weights), head, place = carry, start + k, places(carry[0].shape[1])
         v, weight, left = reflection(columns[k], head, columns[k, head])
         columns[k], weights[k] = np.where(place > head, v, np.where(place == head, left, columns[k])), weight
-
-        def reflect(later: Any, columns: Array) -> Array:
-            columns[later] -= np.conjugate(weight) * np.sum(columns[later] * np.conjugate(v)) * v
-            return columns
-
-        return fori_loop(k + 1, len(columns), reflect, columns), weights
+        overlaps = np.conjugate(weight) * np.sum(columns[k + 1 :] * np.conjugate(v), 1)
+        columns[k + 1 :] -= overlaps[:, None] * v
+        return columns, weights
 
     return fori_loop(0, steps, step, (columns, zeros(steps, columns.dtype)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg import condensed, householder, merging
-from fusecl.tracer.linalg.common import enlarged, identity, unit_of
+from fusecl.tracer.linalg.common import each, enlarged, identity, unit_of
 
 
 def eigh(a: Array) -> tuple[Array, Array]:
@@ -37,8 +37,13 @@ def _square_svd(a: Array) -> tuple[Array, Array, Array]:
     woven = np.stack(bands, 1).reshape(2 * n)
     values, vectors = merging.eigenpairs(condensed.Bands(np.zeros_like(woven), woven))
     values, vectors = values[n:][::-1], vectors[n:][::-1]
-    sides = _orthonormal(vectors[:, 1::2]), _orthonormal(vectors[:, ::2])
-    left, right = (q.times(x.astype(a.dtype)) for q, x in zip(reflections, sides, strict=True))
+
+    def restored(rows: Array, *reflections: Array) -> Array:
+        return householder.Reflections(*reflections).times(_orthonormal(rows).astype(a.dtype))
+
+    # One loop for both sides is half the code to build.
+    sides = np.stack([vectors[:, 1::2], vectors[:, ::2]])
+    left, right = each(restored, (2,), sides, *map(np.stack, zip(*reflections, strict=True)))
     return left, np.maximum(values, 0) * unit, right
 
 

@@ -11,7 +11,6 @@ from fusecl.ir.errors import Error, TracedValueError, UnsupportedError
     ("expression", "cure"),
     [
         ("np.histogram(v, 'auto')", "number of bins"),
-        ("la.norm(m, 2)", "singular values"),
         ("np.pad(v, 9, 'reflect', reflect_type='odd')", "in steps"),
         ("np.r_['0,2', v, w]", "np.concatenate"),
         ("np.quantile(v, 0.5, method='inverted_cdf', weights=w)", "weights"),
