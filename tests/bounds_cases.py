@@ -39,10 +39,11 @@ def _scattered(x, at):
 
 def _crowded(x, at):
     at = abs(at) * 7 + np.arange(len(at)) % 7
-    last, sparse, peaks = x[:50] * 0, np.zeros((999, 2), x.dtype), np.zeros(9)
+    last, sparse, peaks = x[:50] * 0, np.zeros((999, 2), x.dtype), np.zeros(9, x.dtype)
     last[at % 50], sparse[at] = x, x[:, None]
     np.maximum.at(peaks, at % 9, x)
-    return last, sparse, peaks, np.bincount(at), np.bincount(at, x)
+    np.add.at(sums := np.zeros(40, x.dtype), at % 40, x)
+    return last, sparse, peaks, np.bincount(at), sums
 
 
 SCHEDULES = {

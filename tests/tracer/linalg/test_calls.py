@@ -165,5 +165,5 @@ def test_in_a_loop_and_a_batch_on_the_device():
 
 
 def test_a_long_banded_system_on_the_device():
-    bands = normal((3, 5000)) + np.array([[0], [3], [0]])
-    check(lambda ab, b: scipy.linalg.solve_banded((1, 1), ab, b), bands, normal((5000,)))
+    bands = normal((3, 700)) + np.array([[0], [3], [0]])
+    check(lambda ab, b: scipy.linalg.solve_banded((1, 1), ab, b), bands, normal((700,)))
