@@ -16,9 +16,9 @@ from fusecl.importers.declaration import Operator
 from fusecl.importers.errors import blamed_on, unsupported_operators
 from fusecl.importers.graph import Graph, Step
 from fusecl.importers.onnx import contracts, functions
-from fusecl.importers.onnx.operators.control import Body, static_operands
-from fusecl.importers.onnx.operators.qdq import on_integers
-from fusecl.importers.onnx.operators.registry import find
+from fusecl.importers.operators.control import Body, static_operands
+from fusecl.importers.operators.qdq import on_integers
+from fusecl.importers.operators.registry import find
 from fusecl.importers.onnx.tensors import array_of, dtype_of
 from fusecl.ir.errors import UnsupportedError
 

@@ -9,7 +9,7 @@ import numpy as np
 from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, cast, choice
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.ir.errors import DTypeError
 
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {

@@ -9,8 +9,8 @@ import numpy as np
 
 from fusecl.importers.arrays import Tensor, along, cast, widened
 from fusecl.importers.graph import Step
-from fusecl.importers.onnx.operators.layers import scaled_sum
-from fusecl.importers.onnx.operators.quantization import conv_integer, matmul_integer
+from fusecl.importers.operators.layers import scaled_sum
+from fusecl.importers.operators.quantization import conv_integer, matmul_integer
 
 _MAX_TERMS = 2**31 // 255**2
 """The longest sum of products that cannot overflow int32."""

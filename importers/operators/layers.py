@@ -10,7 +10,7 @@ from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, choice
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import positions
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.importers.windows import Window
 from fusecl.ir.errors import UnsupportedError
 

@@ -11,7 +11,7 @@ from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, cast, listed, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import as_length, holds, is_from_data
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.importers.shape_tensors import tensor_of
 from fusecl.ir.sizes import on_device
 

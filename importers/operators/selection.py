@@ -9,7 +9,7 @@ import fusecl
 from fusecl.importers.arrays import Tensor, choice, indexable, is_known
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import holds, positions
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.ir.sizes import is_size, least, shapes_agree
 
 

@@ -9,8 +9,8 @@ from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, cast, choice, standardized
 from fusecl.importers.extents import positions
-from fusecl.importers.onnx.operators.registry import operator
-from fusecl.importers.onnx.operators.shapes import flatten
+from fusecl.importers.operators.registry import operator
+from fusecl.importers.operators.shapes import flatten
 from fusecl.ir.errors import UnsupportedError
 
 _STASH_TYPES = {1: np.float32, 11: np.float64}

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusecl.importers import extents
 from fusecl.importers.arrays import Tensor, along, cast, checked_shape, choice, indexable
 from fusecl.importers.errors import ModelError
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.sizes import is_size
 from fusecl.tracer.arrays.array import is_traced

@@ -9,8 +9,8 @@ import numpy as np
 from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, cast, indexable, is_known, widened
-from fusecl.importers.onnx.operators.layers import conv_window
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.layers import conv_window
+from fusecl.importers.operators.registry import operator
 
 
 def _is_zero(zero_point: Tensor) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 
 from fusecl import nn
 from fusecl.importers.arrays import Tensor, cast
-from fusecl.importers.onnx.operators import elementwise, layers
-from fusecl.importers.onnx.operators.quantization import dequantize_linear, matmul_integer, quantize_linear
-from fusecl.importers.onnx.operators.registry import operator
-from fusecl.importers.onnx.operators.shapes import flatten
+from fusecl.importers.operators import elementwise, layers
+from fusecl.importers.operators.quantization import dequantize_linear, matmul_integer, quantize_linear
+from fusecl.importers.operators.registry import operator
+from fusecl.importers.operators.shapes import flatten
 
 
 def _register_unary(name: str, function: Callable[..., Tensor]) -> None:

@@ -1,6 +1,6 @@
-"""ONNX's operators as NumPy functions. Each module registers its own when it is imported."""
+"""The operators of both formats, as NumPy functions with ONNX's names. Each module registers its own."""
 
-from fusecl.importers.onnx.operators import (
+from fusecl.importers.operators import (
     contributed,
     control,
     elementwise,

@@ -19,7 +19,7 @@ from fusecl.importers.arrays import (
 )
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import positions
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 
 _REDUCTIONS = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 

@@ -11,9 +11,9 @@ from fusecl import nn
 from fusecl.importers.arrays import Tensor, choice, filled
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import positions
-from fusecl.importers.onnx.operators import elementwise
-from fusecl.importers.onnx.operators.indexing import reversed_within
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators import elementwise
+from fusecl.importers.operators.indexing import reversed_within
+from fusecl.importers.operators.registry import operator
 
 Activation = Callable[[Tensor], Tensor]
 State = tuple[Tensor, ...]

@@ -10,7 +10,7 @@ from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, checked_shape, choice, listed, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import as_length, is_from_data, positions
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.importers.shape_tensors import tensor_of
 from fusecl.ir.errors import UnsupportedError
 

@@ -12,7 +12,7 @@ from fusecl.importers.arrays import Tensor, single
 from fusecl.importers.declaration import static_value
 from fusecl.importers.extents import is_from_data, positions
 from fusecl.importers.graph import Graph
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 from fusecl.importers.shape_tensors import listed_values
 from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.sizes import greatest

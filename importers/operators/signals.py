@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusecl.importers.arrays import Tensor, single, sliced
 from fusecl.importers.errors import ModelError
-from fusecl.importers.onnx.operators.registry import operator
+from fusecl.importers.operators.registry import operator
 
 
 @operator("DFT", since=20, static=["length", "axis"], widen=True)
