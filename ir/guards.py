@@ -33,7 +33,7 @@ class Tracer(Protocol):
     def as_scalar(self, size: Any) -> Any:
         """A traced Python integer."""
 
-    def require(self, lengths_agree: Any) -> None:
+    def require(self, condition: Any, message: str = ...) -> None:
         """Make the call raise unless a traced bool is true."""
 
     def local_counts(self) -> Container[int]:

@@ -277,6 +277,20 @@ def agree(a: Any, b: Any) -> bool:
     return answer is not False
 
 
+def may_reach(n: Any, limit: Any) -> bool:
+    """`n >= limit`, which is taken to hold if the data decide it."""
+    if not is_counted(gap := n - limit):
+        return bool(gap >= 0)
+    return gap.formula.range()[1] >= 0
+
+
+def reaches(n: Any, limit: Any) -> bool:
+    """For a length that must be at least `limit`. If the data decide it, the call raises unless it is."""
+    if is_counted(gap := n - limit) and gap.guards.answer(gap.formula, ">=") is None:
+        gap.guards.tracer.require(on_device(gap) >= 0, "a length that the data decide is too short")
+    return may_reach(n, limit)
+
+
 def shapes_agree(a: Sequence[Any], b: Sequence[Any]) -> bool:
     return len(a) == len(b) and all(map(agree, a, b))
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fusecl.ir.errors import ShapeError
 from fusecl.ir.index import Expr, Index
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import may_reach
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Window:
         counts = []
         for axis, extent in enumerate(self.padded(spatial)):
             span = (self.size[axis] - 1) * self.dilation[axis] + 1
-            if span > extent:
+            if not may_reach(extent, span):
                 raise ShapeError(
                     f"a window of {self.size} with dilation {self.dilation} does not fit in an input of "
                     f"{spatial} with padding {self.padding}. Use a smaller window or more padding"

@@ -24,6 +24,7 @@ SIZES = "<sizes>"
 """The key under which a call's outputs hold the values of its symbols."""
 _FIRST_ROOM = 256
 """It holds the counts of bytes. More would be costly where an array has several such axes."""
+_DISAGREEMENT = "two lengths that must agree do not, where the data decide one"
 
 
 class Origin(NamedTuple):
@@ -111,10 +112,9 @@ class Sizing:
         count, owner, _ = self._counts[symbol.number]
         return active_trace(count).reach(count, owner)
 
-    def require(self, lengths_agree: Any) -> None:
+    def require(self, condition: Any, message: str = _DISAGREEMENT) -> None:
         with operation():
-            message = "two lengths that must agree do not, where the data decide one"
-            fail_if(np.logical_not(lengths_agree), ShapeError, message)
+            fail_if(np.logical_not(condition), ShapeError, message)
 
     def local_counts(self) -> set[int]:
         return {number for number, (_, owner, _) in self._counts.items() if owner is current_trace()}

@@ -98,6 +98,29 @@ class TestPythonOnSizes:
         with pytest.raises(fusecl.ArgumentError, match="dynamic must be one of"):
             compile(np.negative, dynamic="yes")
 
+    @pytest.mark.parametrize(("taps", "stride", "padding"), [(3, 2, 1), (2, 3, 0), (3, 1, 2), (3, 4, 1)])
+    def test_convolutions_along_a_length_that_the_data_decide(self, taps, stride, padding):
+        def stretched(x, keep):
+            w = FILTERS[:2, :2, 0, :taps]
+            return nn.conv1d(nn.conv_transpose1d(x[:, :, keep], w, None, stride, padding), w, padding=1)
+
+        compiled, x = compile(stretched), sample(1, 2, 9)
+        for keep in np.arange(9) > 5, np.arange(9) != 4, np.ones(9, bool):
+            assert_same(compiled(x, keep), stretched(x, keep))
+        with pytest.raises(fusecl.ShapeError):
+            compiled(x, np.zeros(9, bool))
+
+    def test_a_window_that_is_longer_than_a_count(self):
+        compiled = compile(lambda x, keep: nn.conv1d(x[:, :, keep], FILTERS[:, :, 0]))
+        with pytest.raises(fusecl.ShapeError, match="too short"):
+            compiled(sample(1, 16, 5), np.arange(5) < 2)
+
+    def test_a_transposed_convolution_takes_any_length(self):
+        def doubled(x):
+            return nn.conv_transpose1d(x, FILTERS[:, :, 0], stride=2, padding=1)
+
+        assert check_calls(doubled, each((1, 16, 5), (1, 16, 8), (1, 16, 2)), dynamic=True).traces == 1
+
     def test_numbers_that_come_from_sizes(self):
         def numbers(x):
             n = len(x)

@@ -9,6 +9,7 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, ShapeError
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import are_same, may_reach, reaches
 from fusecl.ir.window import Window
 from fusecl.tracer.arrays.array import as_node, is_traced, wrap
 from fusecl.tracer.nn import reference
@@ -55,12 +56,20 @@ def _conv(
     return batched_like(add_bias(sums, bias, 1, dtype), x)
 
 
+class _Run(NamedTuple):
+    """As a `range`, whose length may be a run-time size."""
+
+    start: int
+    length: int
+    step: int = 1
+
+
 class _Phase(NamedTuple):
     """Along one axis: the outputs that are equal modulo the stride, and the convolution that gives them."""
 
-    outputs: range
-    inputs: range
-    taps: range
+    outputs: _Run
+    inputs: _Run
+    taps: _Run
     dilation: int
     padding: tuple[int, int]
 
@@ -68,20 +77,22 @@ class _Phase(NamedTuple):
 def _phases(length: int, size: int, stride: int, dilation: int, start: int, extent: int) -> Iterator[_Phase]:
     """Input `i` meets tap `t` at output `i * stride + t * dilation - start`. Unmet phases are left out."""
     common = math.gcd(stride, dilation)
-    for first in range(min(stride, extent)):
+    for first in range(stride):
         meeting = [tap for tap in range(size) if (first + start - tap * dilation) % stride == 0]
-        if not meeting:
+        if not meeting or not may_reach(extent, first + 1):
             continue
-        outputs, taps = range(first, extent, stride), range(meeting[-1], -1, -stride // common)
-        low = (first + start - taps[0] * dilation) // stride
-        high = low + len(outputs) + (len(taps) - 1) * dilation // common
-        if inputs := range(max(low, 0), min(high, length)):
-            yield _Phase(outputs, inputs, taps, dilation // common, (inputs.start - low, high - inputs.stop))
+        outputs = _Run(first, (extent - first - 1) // stride + 1, stride)
+        taps = _Run(meeting[-1], len(meeting), -stride // common)
+        before = -((first + start - taps.start * dilation) // stride)
+        after = int(outputs.length + (taps.length - 1) * dilation // common - before - length)
+        inputs = _Run(max(-before, 0), length + min(before, 0) + min(after, 0))
+        if may_reach(inputs.length, 1):
+            yield _Phase(outputs, inputs, taps, dilation // common, (max(before, 0), max(after, 0)))
 
 
-def _spatial_slices(shape: Shape, ranges: tuple[range, ...]) -> Region:
-    starts, steps = [r.start for r in ranges], [r.step for r in ranges]
-    return Region.box([0, 0, *starts], [*shape[:2], *map(len, ranges)], [1, 1, *steps])
+def _spatial_slices(shape: Shape, runs: tuple[_Run, ...]) -> Region:
+    starts, lengths, steps = zip(*runs, strict=True)
+    return Region.box([0, 0, *starts], [*shape[:2], *lengths], [1, 1, *steps])
 
 
 def _conv_by_phases(
@@ -100,12 +111,12 @@ def _conv_by_phases(
         images = build.view(x, _spatial_slices(x.shape, inputs))
         used = build.view(filters, _spatial_slices(filters.shape, taps))
         sums = build.make(
-            "conv", images, used, window=Window(tuple(map(len, taps)), dense, gaps, padding), groups=groups
+            "conv", images, used, window=Window(used.shape[2:], dense, gaps, padding), groups=groups
         )
         pieces.append((sums, _spatial_slices(shape, outputs)))
     dtype = x.dtype if x.dtype.itemsize > 1 else "int32"
     result = build.full(shape, 0, dtype)
-    if sum(region.size for _, region in pieces) == result.size:
+    if are_same([sum(region.size for _, region in pieces)], [result.size]):
         result = build.make("empty", dtype=result.dtype, shape=shape)
     for sums, region in pieces:
         result = build.update(result, sums, region)
@@ -137,7 +148,7 @@ def _conv_transpose(
         raise ArgumentError(f"output_padding={output_padding} must be less than the stride or the dilation")
     axes = zip(images.shape[2:], strides, spans(w.shape[2:], gaps), crops, extras, strict=True)
     extents = tuple((n - 1) * step + span - sum(crop) + extra for n, step, span, crop, extra in axes)
-    if min(extents) < 1:
+    if not all(reaches(n, 1) for n in extents):
         raise ShapeError(f"padding={padding} leaves an output of extents {extents}. Use less padding")
     options = groups, strides, gaps, tuple(before for before, _ in crops), extents
     if is_traced(images) or is_traced(w):

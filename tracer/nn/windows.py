@@ -5,6 +5,7 @@ from typing import Any
 
 from fusecl.ir.errors import ArgumentError, ShapeError
 from fusecl.ir.region import Shape
+from fusecl.ir.sizes import reaches
 from fusecl.ir.window import Window
 from fusecl.tracer.nn.operands import Tensor, integer
 
@@ -44,7 +45,10 @@ def make_window(spatial: Shape, size: Shape, stride: PerAxis, padding: Padding, 
         axes = zip(spatial, strides, spans(size, gaps), strict=True)
         totals = (max((n - 1) // step * step + span - n, 0) for n, step, span in axes)
         padding = [(total // 2, total - total // 2) for total in totals]
-    return Window(size, strides, gaps, padding_pairs(padding, rank))
+    window = Window(size, strides, gaps, padding_pairs(padding, rank))
+    for extent, span in zip(window.padded(spatial), spans(size, gaps), strict=True):
+        reaches(extent, span)  # A length that the data decide is checked by the call.
+    return window
 
 
 def batched(x: Tensor, rank: int) -> Tensor:
