@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from fusecl.importers.arrays import Tensor, widened
 from fusecl.importers.errors import ModelError
+from fusecl.importers.narrow import Narrow, carried
 from fusecl.importers.shape_tensors import listed_values, simplified
 from fusecl.ir.errors import TracedValueError, UnsupportedError
 from fusecl.ir.sizes import is_size
@@ -32,6 +33,31 @@ def static_value(x: Tensor, what: str) -> Any:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """The options of an operator that are not implemented. Its function needs no parameters for them."""
+
+    attributes: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    """Each with the only values that it may have."""
+    inputs: Mapping[int, str] = field(default_factory=dict)
+    outputs: Mapping[int, str] = field(default_factory=dict)
+    """Their names, by position."""
+
+    def passed_by(
+        self, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
+    ) -> list[str]:
+        """What a node asks for all the same."""
+        limited = ((name, x) for name, x in attributes.items() if name in self.attributes)
+        return [
+            *(f"{name}={x!r}" for name, x in limited if x not in self.attributes[name]),
+            *(f"the input {self.inputs[k]}" for k, x in enumerate(inputs) if x and k in self.inputs),
+            *(f"the output {self.outputs[k]}" for k, x in enumerate(outputs) if x and k in self.outputs),
+        ]
+
+
+NO_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
 class Operator:
     function: Callable[..., Any]
     """Takes operands by position and attributes by name. Several results are a tuple."""
@@ -43,6 +69,9 @@ class Operator:
     """Whether float16 operands arrive as float32."""
     sizes: Collection[str] = ()
     """As `static`, but a number may also be a run-time size, or a traced scalar if the data decide it."""
+    narrow: Collection[str] = ()
+    """The operands that may arrive as a `Narrow`. The others arrive as its values."""
+    limits: Limits = NO_LIMITS
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -52,7 +81,11 @@ class Operator:
         parameters = self.signature.parameters
         # `**options` are handed on to a function that names each of them.
         is_open = any(x.kind is inspect.Parameter.VAR_KEYWORD for x in parameters.values())
-        return [] if is_open else [name for name in attributes if name not in parameters]
+        known = {*parameters, *self.limits.attributes}
+        return [] if is_open else [name for name in attributes if name not in known]
+
+    def is_passed(self, attribute: str) -> bool:
+        return attribute in self.signature.parameters or attribute not in self.limits.attributes
 
     def with_output_count(self, attributes: Mapping[str, Any], count: int) -> dict[str, Any]:
         return {**attributes, **({"outputs": count} if "outputs" in self.signature.parameters else {})}
@@ -71,6 +104,8 @@ class Operator:
         return frozenset(static), frozenset(x for x in unread if inputs.count(x) == 1)
 
     def __call__(self, operands: Sequence[Tensor], attributes: Mapping[str, Any]) -> tuple[Tensor, ...]:
+        kept = [name in self.narrow for name in self.signature.parameters]
+        operands = [x if any(kept[k : k + 1]) else carried(x) for k, x in enumerate(operands)]
         arguments = [widened(x) if self.widen and x is not None else x for x in operands]
         for k, (name, x) in enumerate(zip(self.signature.parameters, operands, strict=False)):
             if name in self.static and x is not None:
@@ -78,8 +113,8 @@ class Operator:
             elif name in self.sizes and x is not None:
                 arguments[k] = listed_values(x)
         results = self.function(*arguments, **attributes)
-        # `[...]` turns a NumPy scalar into an array. Lists are ONNX's sequences.
+        # `[...]` turns a NumPy scalar into an array. A list is a sequence, and None an empty optional value.
         return tuple(
-            x if type(x) is list else simplified(x if x.ndim else x[...])
+            x if x is None or isinstance(x, list | Narrow) else simplified(x if x.ndim else x[...])
             for x in (results if type(results) is tuple else [results])
         )

@@ -1,9 +1,10 @@
 """What a bad model file raises."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import difflib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from fusecl.ir.errors import Error, IndexingError, UnsupportedError
+from fusecl.ir.errors import ArgumentError, Error, IndexingError, UnsupportedError
 
 _NAMES_SHOWN = 3
 
@@ -29,12 +30,27 @@ def blamed_on(label: str) -> Iterator[None]:
         raise ModelError(f"{label}: {' '.join(str(error).split())}") from error
 
 
-def unsupported_operators(nodes_by_operator: Mapping[str, Sequence[str]]) -> UnsupportedError:
-    def listed(names: Sequence[str]) -> str:
-        rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        return ", ".join(map(repr, names[:_NAMES_SHOWN])) + rest
+def _listed(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + rest
 
-    entries = "; ".join(f"{what} at {listed(names)}" for what, names in sorted(nodes_by_operator.items()))
+
+def unsupported_operators(
+    nodes_by_operator: Mapping[str, Sequence[str]], values_by_type: Mapping[str, Sequence[str]] | None = None
+) -> UnsupportedError:
+    """One error for all that a file needs and does not get."""
+    lists = [
+        f"unsupported {title}: " + "; ".join(f"{what} at {_listed(places[what])}" for what in sorted(places))
+        for title, places in (("operators", nodes_by_operator), ("types", values_by_type))
+        if places
+    ]
     return UnsupportedError(
-        f"unsupported operators: {entries}. Export the model without them, and do that part in NumPy"
+        f"{'; '.join(lists)}. Name tensors that do not need them in load_model(path, outputs=[...]), or "
+        "export the model without them, and do that part in NumPy"
     )
+
+
+def unknown_tensor(name: str, known: Iterable[str], outputs: Sequence[str]) -> ArgumentError:
+    near = difflib.get_close_matches(name, list(known), _NAMES_SHOWN)
+    hint = f"The nearest names are {_listed(near)}" if near else f"Its outputs are {_listed(outputs)}"
+    return ArgumentError(f"the model has no tensor {name!r}. {hint}")

@@ -67,14 +67,20 @@ class Graph:
         ]
         """The values that an enclosing graph has to supply."""
 
-    def known_first(self, wanted: Iterable[str] = ()) -> set[str]:
-        """The values that must be known while tracing, for every shape and `wanted` to be known."""
-        needed = set(wanted)
+    def known_first(self, wanted: Iterable[str] = (), data: Iterable[str] = ()) -> set[str]:
+        """The values that must be known while tracing, for every shape and `wanted` to be known.
+
+        What follows from `data` cannot be, so it asks nothing of its other sources.
+        """
+        needed, unknown = set(wanted), set(data)
+        for step in self._steps if unknown else ():
+            if not unknown.isdisjoint(set(step.inputs) - step.unread - step.static):
+                unknown.update(filter(None, step.outputs))
         for step in reversed(self._steps):
-            if not needed.isdisjoint(filter(None, step.outputs)):
+            if any(name in needed and name not in unknown for name in step.outputs if name):
                 needed |= set(step.inputs) - step.unread
             needed |= step.static
-        return needed
+        return needed - unknown
 
     def run(self, given: Mapping[str, Tensor]) -> list[Tensor]:
         """`given` has the inputs and the captured values."""

@@ -11,6 +11,7 @@ import numpy as np
 from fusecl.importers.arrays import Tensor
 from fusecl.importers.errors import ModelError
 from fusecl.importers.graph import Graph
+from fusecl.importers.narrow import carried
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 
 _MAX_STATIC_ELEMENTS = 64
@@ -21,18 +22,24 @@ class TensorInfo:
     """An input or an output, as the file declares it."""
 
     name: str
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any] | None
+    """None for an output whose type the file does not tell."""
     shape: tuple[int | str | None, ...] | None
     """A free extent is its name, or None if it has none. The shape is None if even the rank is free."""
+    is_sequence: bool = False
+    """Whether it is a list of such tensors."""
+    is_optional: bool = False
+    """Whether it may be None."""
 
     def __str__(self) -> str:
         extents = ["..."] if self.shape is None else ["?" if n is None else str(n) for n in self.shape]
-        return f"{self.name}: {self.dtype}[{', '.join(extents)}]"
+        tensor = f"{'?' if self.dtype is None else self.dtype}[{', '.join(extents)}]"
+        return f"{self.name}: {'list of ' * self.is_sequence}{tensor}{' or None' * self.is_optional}"
 
 
 def _may_be_static(info: TensorInfo) -> bool:
     """Only sizes and scales. If data were static, all that follows from it would be computed on the host."""
-    if info.shape is not None and len(info.shape) > 1:
+    if info.dtype is None or info.is_sequence or (info.shape is not None and len(info.shape) > 1):
         return False
     length = None if info.shape is None else (*info.shape, 1)[0]
     return length <= _MAX_STATIC_ELEMENTS if isinstance(length, int) else info.dtype.kind in "iu"
@@ -40,6 +47,12 @@ def _may_be_static(info: TensorInfo) -> bool:
 
 def _checked(info: TensorInfo, value: Any, sizes: dict[str, tuple[int, str]]) -> Tensor:
     """`sizes` has each named extent so far, and the input that set it."""
+    if value is None and info.is_optional:
+        return None
+    if info.is_sequence:
+        if not isinstance(value, list | tuple):
+            raise DTypeError(f"input {info.name!r} is not a list, but the model takes {info}")
+        return [_checked(TensorInfo(info.name, info.dtype, info.shape), item, {}) for item in value]
     x = value if hasattr(value, "__array_function__") else np.asarray(value)
     if x.dtype != info.dtype:
         raise DTypeError(
@@ -54,6 +67,13 @@ def _checked(info: TensorInfo, value: Any, sizes: dict[str, tuple[int, str]]) ->
         if isinstance(symbol, str) and (first := sizes.setdefault(symbol, (n, info.name)))[0] != n:
             raise ShapeError(f"{symbol} is {first[0]} in input {first[1]!r}, but {n} in input {info.name!r}")
     return x
+
+
+def _result(x: Any) -> Any:
+    """A copy, because it may be a view of a weight or of an input."""
+    if x is None:
+        return None
+    return list(map(_result, x)) if type(x) is list else carried(x)[...].copy()
 
 
 class Model:
@@ -71,10 +91,9 @@ class Model:
             raise ModelError("the model has no outputs. The file is truncated, or is not a model")
         self.__name__, self._graph = name, graph
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
-        needed = graph.known_first()
-        self.static_argnums = tuple(
-            k for k, info in enumerate(inputs) if graph.inputs[k] in needed and _may_be_static(info)
-        )
+        data = [name for name, info in zip(graph.inputs, inputs, strict=True) if not _may_be_static(info)]
+        needed = graph.known_first(data=data)
+        self.static_argnums = tuple(k for k, name in enumerate(graph.inputs) if name in needed)
         self.static_argnames = tuple(inputs[k].name for k in self.static_argnums)
         """The inputs that decide a shape. `compile` traces once for each of their values."""
         if all(x.name.isidentifier() and not keyword.iskeyword(x.name) for x in inputs):
@@ -103,5 +122,4 @@ class Model:
         sizes: dict[str, tuple[int, str]] = {}
         arrays = [_checked(*pair, sizes) for pair in zip(self.inputs, self._bound(args, kwargs), strict=True)]
         results = self._graph.run(dict(zip(self._graph.inputs, arrays, strict=True)))
-        # Copies, because a result may be a view of a weight or of an input.
-        return {info.name: x[...].copy() for info, x in zip(self.outputs, results, strict=True)}
+        return {info.name: _result(x) for info, x in zip(self.outputs, results, strict=True)}

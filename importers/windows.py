@@ -34,15 +34,16 @@ class Window:
                 f"kernel {list(size)}, strides {strides}, dilations {dilations} and pads {pads} do not all "
                 f"fit an input of shape {x.shape}"
             )
-        axes = zip(x.shape[2:], size, strides, dilations, strict=True)
-        totals = [max((n - 1) // step * step + (taps - 1) * gap + 1 - n, 0) for n, taps, step, gap in axes]
-        options = {
-            "NOTSET": list(zip(pads[:rank], pads[rank:], strict=True)),
-            "VALID": [(0, 0)] * rank,
-            "SAME_UPPER": [(total // 2, total - total // 2) for total in totals],
-            "SAME_LOWER": [(total - total // 2, total // 2) for total in totals],
-        }
-        padding = choice("auto_pad", auto_pad, options)
+        if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+            axes = zip(x.shape[2:], size, strides, dilations, strict=True)
+            totals = [
+                max((n - 1) // step * step + (taps - 1) * gap + 1 - n, 0) for n, taps, step, gap in axes
+            ]
+            padding = [(total // 2, total - total // 2) for total in totals]
+            padding = padding if auto_pad == "SAME_UPPER" else [(after, before) for before, after in padding]
+        else:
+            given = list(zip(pads[:rank], pads[rank:], strict=True))
+            padding = choice("auto_pad", auto_pad, {"NOTSET": given, "VALID": [(0, 0)] * rank})
         padded = [n + sum(pair) for n, pair in zip(x.shape[2:], padding, strict=True)]
         checked_shape([*x.shape[:2], *padded], x.dtype)
         return cls(size, strides, dilations, padding)

@@ -85,6 +85,12 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="NAME=FILE.npy for one input, FILE.npy for the next one, or FILE.npz for several by name",
     )
+    parser.add_argument(
+        "--cut",
+        action="append",
+        metavar="TENSOR",
+        help="end the model at this tensor, and drop all that it does not need (may be repeated)",
+    )
     add = parser.add_argument_group("compiling").add_argument
     add("--only", action="append", metavar="NAME", help="compute just this output (may be repeated)")
     add("--device", help=_DEVICE_HELP)

@@ -99,6 +99,14 @@ def check(options: Namespace) -> Report:
     return report_of(chosen, found, time.perf_counter() - started)
 
 
+def _loaded(options: Namespace) -> Model:
+    model = load_model(options.model, options.cut)
+    for info in (*model.inputs, *model.outputs):
+        if info.is_sequence or info.is_optional:
+            raise ArgumentError(f"files hold only tensors, and the model has {info}. Run it from Python")
+    return model
+
+
 def _compiled(model: Model, options: Namespace) -> tuple[Compiled, device.Device]:
     chosen, known = device.choose_device(options.device), [info.name for info in model.outputs]
     if unknown := [name for name in options.only or () if name not in known]:
@@ -113,7 +121,7 @@ def run(options: Namespace) -> Report:
     """Run a model on arrays from files."""
     with _progress(2) as start:
         start("loading")
-        model = load_model(options.model)
+        model = _loaded(options)
         inputs, (compiled, chosen) = files.read_inputs(model, options.inputs), _compiled(model, options)
         if options.output:
             files.check_destination(options.output, options.only or [x.name for x in model.outputs])
@@ -138,7 +146,7 @@ def inspect(options: Namespace) -> Report:
     """Show what a model compiles to, without running it."""
     with _progress(2) as start:
         start("loading")
-        model = load_model(options.model)
+        model = _loaded(options)
         inputs, (compiled, chosen) = _inputs(model, options, lambda spec: spec), _compiled(model, options)
         start("compiling")
         lowered = compiled.lower(**inputs)
@@ -175,7 +183,7 @@ def bench(options: Namespace) -> Report:
     """Time a model, and each of its kernels."""
     with _progress(3) as start:
         start("loading")
-        model = load_model(options.model)
+        model = _loaded(options)
         inputs, (compiled, chosen) = _inputs(model, options, files.sample), _compiled(model, options)
         placed = {k: x if k in model.static_argnames else to_device(x, chosen) for k, x in inputs.items()}
 

@@ -108,6 +108,7 @@ def missing_inputs(
         if info.shape is None and info.name not in shapes:
             raise ArgumentError(f"the model gives no shape for input {info.name!r}. Give a file or a --shape")
         declared = [n if isinstance(n, int) else sizes.get(n, 1) for n in info.shape or ()]
+        assert info.dtype, "only an output may lack it"
         specs[info.name] = Spec(checked_shape(shapes.get(info.name, declared), info.dtype), info.dtype)
     return specs
 

@@ -8,26 +8,39 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import fusecl
-from fusecl.importers.model import Model
+from fusecl.importers import narrow
 from fusecl.importers.onnx.reader import from_proto
+from fusecl.importers.onnx.tensors import dtype_of
 from fusecl.ir.errors import ArgumentError, UnsupportedError
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
+def to_carrier(x: Any) -> Any:
+    """ONNX has dtypes for the narrow types, which a model takes and gives in wider ones."""
+    is_narrow = isinstance(x, np.ndarray | np.generic) and narrow.is_narrow(x.dtype)
+    return x.astype(narrow.carrier(x.dtype)) if is_narrow else x
+
+
+def from_carrier(x: Any, declared: onnx.ValueInfoProto) -> Any:
+    element_type = declared.type.tensor_type.elem_type
+    return x.astype(dtype) if element_type and narrow.is_narrow(dtype := dtype_of(element_type)) else x
+
+
 class _Prepared(BackendRep):
-    def __init__(self, model: Model, options: Mapping[str, Any]) -> None:
-        self._compiled = fusecl.compile(model, **options)
+    def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
+        self._compiled = fusecl.compile(from_proto(model), **options)
+        self._outputs = [onnx.ValueInfoProto(type=value.type) for value in model.graph.output]
 
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
         """`inputs` is a list, a dict by name, or the only array."""
         if options:
             raise ArgumentError(f"run takes no options; give {', '.join(options)} to prepare")
         if isinstance(inputs, Mapping):
-            results = self._compiled(**inputs)
+            results = self._compiled(**{name: to_carrier(x) for name, x in inputs.items()})
         else:
-            results = self._compiled(*(inputs if isinstance(inputs, Sequence) else [inputs]))
-        return namedtupledict("Outputs", list(results))(*results.values())
+            results = self._compiled(*map(to_carrier, inputs if isinstance(inputs, Sequence) else [inputs]))
+        return namedtupledict("Outputs", list(results))(*map(from_carrier, results.values(), self._outputs))
 
 
 class _Backend(Backend):
@@ -49,7 +62,7 @@ class _Backend(Backend):
         """`options` are those of `compile`."""
         if not cls.supports_device(device):
             raise ArgumentError(f"device must be 'CPU', not {device!r}. Choose a GPU with FUSECL_DEVICE")
-        return _Prepared(from_proto(model), options)
+        return _Prepared(model, options)
 
     @classmethod
     def run_node(

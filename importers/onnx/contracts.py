@@ -7,9 +7,10 @@ import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
-from fusecl.importers.arrays import Tensor, cast
+from fusecl.importers.arrays import Tensor
 from fusecl.importers.errors import ModelError
-from fusecl.ir.errors import DTypeError
+from fusecl.importers.narrow import Narrow, converted
+from fusecl.ir.errors import DTypeError, UnsupportedError
 
 
 def _formals(declared: Sequence[Any], count: int) -> list[Any]:
@@ -34,12 +35,22 @@ def check_node(node: onnx.NodeProto, schema: OpSchema) -> None:
         raise ModelError(f"its attribute {missing[0]!r} is missing")
 
 
+def _is_tied(x: Any, formal: Any) -> bool:
+    return formal.is_homogeneous and hasattr(x, "dtype")
+
+
+def refuse_narrow_items(operands: Sequence[Any], results: Sequence[Any]) -> None:
+    """A sequence holds arrays, so it would lose their narrow type."""
+    narrow = next((x for x in operands if isinstance(x, Narrow)), None)
+    if narrow and list in map(type, results):
+        raise UnsupportedError(f"a sequence of {narrow.dtype} is not supported")
+
+
 def bound_dtypes(schema: OpSchema, operands: Sequence[Tensor]) -> dict[str, np.dtype[Any]]:
     """The dtype of each of the schema's type variables. NumPy would promote where ONNX forbids a mix."""
     bound: dict[str, np.dtype[Any]] = {}
     for x, formal in zip(operands, _formals(schema.inputs, len(operands)), strict=True):
-        is_tied = formal.is_homogeneous and hasattr(x, "dtype")
-        if is_tied and (first := bound.setdefault(formal.type_str, x.dtype)) != x.dtype:
+        if _is_tied(x, formal) and (first := bound.setdefault(formal.type_str, x.dtype)) != x.dtype:
             raise DTypeError(f"its operands must have one dtype, but have {first} and {x.dtype}")
     return bound
 
@@ -47,6 +58,6 @@ def bound_dtypes(schema: OpSchema, operands: Sequence[Tensor]) -> dict[str, np.d
 def typed(schema: OpSchema, bound: dict[str, np.dtype[Any]], results: Sequence[Tensor]) -> list[Tensor]:
     """Results in the dtypes that the schema ties to the operands, whatever they were computed in."""
     return [
-        cast(x, bound[formal.type_str]) if formal.is_homogeneous and formal.type_str in bound else x
+        converted(x, bound[formal.type_str]) if _is_tied(x, formal) and formal.type_str in bound else x
         for x, formal in zip(results, _formals(schema.outputs, len(results)), strict=True)
     ]

@@ -20,15 +20,13 @@ STATIC_OPERANDS = {
 }
 """The position of the operand that decides a shape. A body cannot be searched before its types are known."""
 
-_BEYOND_REACH = ("Bernoulli", "SequenceMap")
-
 
 def _versions(schema: OpSchema) -> list[int]:
     return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]  # type: ignore[attr-defined]
 
 
 def is_function(schema: OpSchema) -> bool:
-    return bool(_versions(schema)) and schema.name not in _BEYOND_REACH
+    return bool(_versions(schema))
 
 
 def _type_of(x: Tensor) -> TypeProto:

@@ -1,5 +1,6 @@
 """From an ONNX file to a model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -9,19 +10,28 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from fusecl.importers.errors import ModelError
 from fusecl.importers.files import read_description
 from fusecl.importers.model import Model
+from fusecl.importers.onnx.cutting import cut
 from fusecl.importers.onnx.tensors import info_of
-from fusecl.importers.onnx.translation import Translator
+from fusecl.importers.onnx.translation import Translator, inputs_of
 from fusecl.ir.errors import UnsupportedError
 
 
-def read(path: Path) -> Model:
+def read(path: Path, outputs: Sequence[str] | None = None) -> Model:
     try:
         proto = onnx.load_model_from_string(read_description(path))
     except DecodeError:
         raise ModelError(
             "the file is truncated, or is not ONNX. Download it again; a Git LFS pointer needs `git lfs pull`"
         ) from None
+    if outputs is not None:
+        _require_graph(proto)
+        cut(proto, outputs)
     return from_proto(proto, path)
+
+
+def _require_graph(proto: onnx.ModelProto) -> None:
+    if not proto.HasField("graph") or not proto.opset_import:
+        raise ModelError("there is no graph or no opset. The file is truncated, or is not ONNX")
 
 
 def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
@@ -32,13 +42,12 @@ def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def from_proto(proto: onnx.ModelProto, path: Path | None = None) -> Model:
-    if not proto.HasField("graph") or not proto.opset_import:
-        raise ModelError("there is no graph or no opset. The file is truncated, or is not ONNX")
+    _require_graph(proto)
     proto = _inlined(proto) if proto.functions else proto
     translator = Translator(proto.opset_import, path)
     if (opset := translator.opsets.get("", 0)) > onnx.defs.onnx_opset_version():
         raise UnsupportedError(f"opset {opset} is newer than the onnx package. Run `pip install -U onnx`")
-    graph = translator.whole(proto.graph)
-    inputs = [info_of(value, "input") for value in proto.graph.input if value.name in graph.inputs]
+    graph = translator.model(proto.graph)
+    inputs = [info_of(value, "input") for value in inputs_of(proto.graph)]
     outputs = [info_of(value, "output") for value in proto.graph.output]
     return Model(path.stem if path else proto.graph.name, inputs, outputs, graph)

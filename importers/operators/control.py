@@ -1,7 +1,6 @@
-"""Branches, loops, and sequences, which are Python lists whose length is known while tracing."""
+"""Branches and loops."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fusecl.importers.arrays import Tensor, single
 from fusecl.importers.declaration import static_value
 from fusecl.importers.extents import is_from_data, positions
 from fusecl.importers.graph import Graph
+from fusecl.importers.narrow import DType, Narrow, carried
 from fusecl.importers.operators.registry import operator
 from fusecl.importers.shape_tensors import listed_values
 from fusecl.ir.errors import UnsupportedError
@@ -21,21 +21,57 @@ from fusecl.tracer.arrays.array import is_traced
 _MAX_UNROLLED = 10_000
 
 
-@dataclass(frozen=True)
+def _narrow_type(x: Any) -> DType | None:
+    return x.dtype if isinstance(x, Narrow) else None
+
+
+def _narrowed(values: Sequence[Tensor], types: Sequence[DType | None]) -> list[Tensor]:
+    """The last types are those of the last values."""
+    aligned = [*[None] * len(values), *types][len(types) :]
+    return [x if dtype is None else Narrow(dtype, x) for x, dtype in zip(values, aligned, strict=True)]
+
+
 class Body:
-    graph: Graph
-    scope: Mapping[str, Tensor]
+    """A node's graph. Loops and branches carry only arrays, so it remembers their narrow types."""
+
+    def __init__(self, graph: Graph, scope: Mapping[str, Tensor], operands: Sequence[Tensor]) -> None:
+        self.graph, self._scope = graph, scope
+        self._input_types = list(map(_narrow_type, operands))
+        self._output_types: list[DType | None] = []
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self._output_types)
 
     def __call__(self, *operands: Tensor) -> list[Tensor]:
-        captured = {name: self.scope[name] for name in self.graph.captured}
-        return self.graph.run(captured | dict(zip(self.graph.inputs, operands, strict=True)))
+        captured = {name: self._scope[name] for name in self.graph.captured}
+        given = zip(self.graph.inputs, _narrowed(operands, self._input_types), strict=True)
+        results = self.graph.run(captured | dict(given))
+        self._output_types = list(map(_narrow_type, results))
+        return list(map(carried, results))
+
+    def narrowed(self, results: Sequence[Tensor]) -> list[Tensor]:
+        """The node's results. A loop that ran no step gives its operands back."""
+        return _narrowed(results, self._output_types or self._input_types)
 
 
 @operator("If")
 def branch(condition: Tensor, *, then_branch: Body, else_branch: Body) -> tuple[Tensor, ...]:
     if not is_traced(answer := listed_values(condition.reshape(()))):
         return tuple((then_branch if answer else else_branch)())
-    return tuple(fusecl.cond(condition.reshape(()), lambda: then_branch(), lambda: else_branch()))
+    forms: list[list[int | None]] = []
+
+    def taken(body: Body) -> list[Tensor]:
+        results = body()
+        forms.append([None if x is None else len(x) if type(x) is list else -1 for x in results])
+        if forms[-1] != forms[0]:
+            raise UnsupportedError(
+                "the data decide the length of a sequence, or whether an optional value is empty. If its "
+                "condition comes from an argument, make that argument static"
+            )
+        return results
+
+    return tuple(fusecl.cond(condition.reshape(()), lambda: taken(then_branch), lambda: taken(else_branch)))
 
 
 def _shapes_vary(body: Graph) -> bool:
@@ -74,7 +110,7 @@ def _unrolled(
 def loop(count: Tensor, condition: Tensor, *initial: Tensor, body: Body) -> tuple[Tensor, ...]:
     if count is None and condition is None:
         raise UnsupportedError("it has neither a trip count nor a condition, so it never ends")
-    is_uniform = not _shapes_vary(body.graph) and list not in map(type, initial)
+    is_uniform = not _shapes_vary(body.graph) and not any(x is None or type(x) is list for x in initial)
     if is_uniform and not _stacks_rows(body.graph):
         limit = np.iinfo(np.int64).max if count is None else count.reshape(())
 
@@ -129,53 +165,3 @@ def scan(
     state, stacks = fusecl.scan(step, list(operands[:-num_scan_inputs]), rows)
     outputs = options(stacks, scan_output_axes, scan_output_directions)
     return *state, *(np.moveaxis(y[:: -1 if backwards else 1], 0, axis) for y, axis, backwards in outputs)
-
-
-@operator("SequenceEmpty")
-def sequence_empty(*, dtype: Any = None) -> list[Tensor]:
-    return []
-
-
-@operator("SequenceConstruct")
-def sequence_construct(*items: Tensor) -> list[Tensor]:
-    return list(items)
-
-
-@operator("SequenceLength", unread=["items"])
-def sequence_length(items: list[Tensor]) -> Tensor:
-    return np.array(len(items), np.int64)
-
-
-@operator("SequenceAt", static=["position"])
-def sequence_at(items: list[Tensor], position: Any) -> Tensor:
-    return items[single(position)]
-
-
-@operator("SequenceInsert", static=["position"])
-def sequence_insert(items: list[Tensor], item: Tensor, position: Any = None) -> list[Tensor]:
-    at = len(items) if position is None else single(position)
-    if abs(at) > len(items):
-        raise IndexError(f"position {at} is out of bounds for a sequence of length {len(items)}")
-    return [*items[:at], item, *items[at:]]
-
-
-@operator("SequenceErase", static=["position"])
-def sequence_erase(items: list[Tensor], position: Any = None) -> list[Tensor]:
-    rest = list(items)
-    del rest[-1 if position is None else single(position)]
-    return rest
-
-
-@operator("SplitToSequence", static=["split"])
-def split_to_sequence(x: Tensor, split: Any = None, *, axis: int = 0, keepdims: int = 1) -> list[Tensor]:
-    if split is None and not keepdims:
-        return [part[...] for part in np.unstack(x, axis=axis)]
-    if not isinstance(split, list):
-        size, n = 1 if split is None else split, x.shape[axis]
-        split = [min(size, n - start) for start in range(0, n, size)]
-    return arrays.split(x, split, axis)
-
-
-@operator("ConcatFromSequence")
-def concat_from_sequence(items: list[Tensor], *, axis: int, new_axis: int = 0) -> Tensor:
-    return np.stack(items, axis) if new_axis else np.concatenate(items, axis)

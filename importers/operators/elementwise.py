@@ -8,9 +8,10 @@ import numpy as np
 
 from fusecl import nn
 from fusecl.importers import arrays
-from fusecl.importers.arrays import Tensor, cast, choice
+from fusecl.importers.arrays import Tensor, choice
+from fusecl.importers.narrow import converted, is_narrow
 from fusecl.importers.operators.registry import operator
-from fusecl.ir.errors import DTypeError
+from fusecl.ir.errors import DTypeError, UnsupportedError
 
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "Abs": np.abs,
@@ -115,19 +116,21 @@ def clip(x: Tensor, min: Tensor = None, max: Tensor = None) -> Tensor:
     return x if max is None else np.minimum(x, max)
 
 
-@operator("Cast")
+@operator("Cast", narrow=["x"])
 def cast_to(x: Tensor, *, to: np.dtype[Any], saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """`saturate` and `round_mode` are about the 8-bit floats, which are refused."""
-    return cast(x, to)
+    """`round_mode` is about FLOAT8E8M0, which is refused."""
+    return converted(x, to, bool(saturate))
 
 
-@operator("CastLike", unread=["target"])
+@operator("CastLike", unread=["target"], narrow=["x", "target"])
 def cast_like(x: Tensor, target: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return cast(x, target.dtype)
+    return converted(x, target.dtype, bool(saturate))
 
 
-@operator("BitCast")
+@operator("BitCast", narrow=["x"])
 def bit_cast(x: Tensor, *, to: np.dtype[Any]) -> Tensor:
+    if is_narrow(x.dtype) or is_narrow(to):
+        raise UnsupportedError(f"the bits of {x.dtype} cannot be read as {to}")
     if to.itemsize != x.dtype.itemsize:
         raise DTypeError(f"{x.dtype} and {to} differ in width")
     return x.view(to)

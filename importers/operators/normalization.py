@@ -8,20 +8,22 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, cast, choice, standardized
+from fusecl.importers.declaration import Limits
 from fusecl.importers.extents import positions
 from fusecl.importers.operators.registry import operator
 from fusecl.importers.operators.shapes import flatten
 from fusecl.ir.errors import UnsupportedError
 
 _STASH_TYPES = {1: np.float32, 11: np.float64}
+STASHING = Limits({"stash_type": tuple(_STASH_TYPES)})
 
 
-def _stashed(x: Tensor, stash_type: int) -> Tensor:
+def stashed(x: Tensor, stash_type: int) -> Tensor:
     """`x` with at least the precision that statistics are asked to have."""
     return cast(x, np.result_type(x.dtype, choice("stash_type", stash_type, _STASH_TYPES)))
 
 
-@operator("BatchNormalization", since=7, widen=True)
+@operator("BatchNormalization", since=7, widen=True, limits=Limits({"spatial": [1]}))
 def batch_normalization(
     x: Tensor,
     scale: Tensor,
@@ -54,16 +56,16 @@ def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: f
     return result * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
 
 
-@operator("GroupNormalization", since=21, widen=True)
+@operator("GroupNormalization", since=21, widen=True, limits=STASHING)
 def group_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    groups = _stashed(x, stash_type).reshape((x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
+    groups = stashed(x, stash_type).reshape((x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
     result = standardized(groups, tuple(range(2, groups.ndim)), epsilon)[0].reshape(x.shape)
     return result * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
 
 
-@operator("LayerNormalization", widen=True)
+@operator("LayerNormalization", widen=True, limits=STASHING)
 def layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -74,7 +76,7 @@ def layer_normalization(
     stash_type: int = 1,
 ) -> tuple[Tensor, ...]:
     axes = tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
-    result, *statistics = standardized(_stashed(x, stash_type), axes, epsilon)
+    result, *statistics = standardized(stashed(x, stash_type), axes, epsilon)
     result = result * scale if bias is None else result * scale + bias
     return result, *(cast(value, _STASH_TYPES[stash_type]) for value in statistics)
 

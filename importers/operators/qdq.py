@@ -9,6 +9,7 @@ import numpy as np
 
 from fusecl.importers.arrays import Tensor, along, cast, widened
 from fusecl.importers.graph import Step
+from fusecl.importers.narrow import Narrow
 from fusecl.importers.operators.layers import scaled_sum
 from fusecl.importers.operators.quantization import conv_integer, matmul_integer
 
@@ -72,6 +73,8 @@ def _run(
     on_floats: Callable[..., Sequence[Tensor]],
     *values: Tensor,
 ) -> Sequence[Tensor]:
+    if any(isinstance(x, Narrow) for x in values):
+        return on_floats(*values[6:])
     left, right, operands = _Factor(*values[:3], axes[0]), _Factor(*values[3:6], axes[1]), values[6:]  # type: ignore[call-arg]
     result = _PRODUCTS[op_type](left, right, *operands[2:], **attributes)
     return on_floats(*operands) if result is None else [cast(result, operands[0].dtype)]

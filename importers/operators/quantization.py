@@ -9,6 +9,7 @@ import numpy as np
 from fusecl import nn
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, along, cast, indexable, is_known, widened
+from fusecl.importers.narrow import carried, converted, is_narrow_float, limits_of
 from fusecl.importers.operators.layers import conv_window
 from fusecl.importers.operators.registry import operator
 
@@ -22,18 +23,18 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     if parameter.size == 1:
         return parameter.reshape(())
     if block_size:
-        return np.take(parameter, np.arange(x.shape[axis]) // block_size, axis)
+        return np.take(indexable(parameter, x), np.arange(x.shape[axis]) // block_size, axis)
     return along(parameter, axis, x.ndim)
 
 
 def _saturated(steps: Tensor, zero_point: Tensor, dtype: np.dtype[Any]) -> Tensor:
-    limits, steps = np.iinfo(dtype), widened(np.rint(steps))
+    (low, high), steps = limits_of(dtype), widened(np.rint(steps))
     steps = steps if _is_zero(zero_point) else steps + cast(zero_point, steps.dtype)
     # fmax also gives NaN a value, which a cast would leave to the device.
-    return cast(np.fmin(np.fmax(steps, limits.min), limits.max), dtype)
+    return converted(np.fmin(np.fmax(steps, low), high), dtype)
 
 
-@operator("QuantizeLinear")
+@operator("QuantizeLinear", narrow=["scale", "zero_point"])
 def quantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -45,15 +46,19 @@ def quantize_linear(
     precision: Any = None,
     saturate: int = 1,
 ) -> Tensor:
-    """`saturate` is about the 8-bit floats, which are refused."""
-    real = np.result_type(scale.dtype if precision is None else precision, np.float16)
-    steps = cast(x, real) / cast(_spread(scale, x, axis, block_size), real)
-    if zero_point is None:
-        return _saturated(steps, None, np.dtype(np.uint8) if output_dtype is None else output_dtype)
-    return _saturated(steps, _spread(zero_point, x, axis, block_size), zero_point.dtype)
+    real = scale.dtype if precision is None else precision
+    real = real if is_narrow_float(real) else np.result_type(real, np.float16)
+    x, scale = (carried(converted(operand, real)) for operand in (x, scale))
+    steps = carried(converted(x / _spread(scale, x, axis, block_size), real))
+    dtype = output_dtype or np.dtype(np.uint8)
+    if zero_point is not None:
+        dtype, zero_point = zero_point.dtype, _spread(carried(zero_point), x, axis, block_size)
+    if is_narrow_float(dtype):
+        return converted(steps if zero_point is None else steps + zero_point, dtype, bool(saturate))
+    return _saturated(steps, zero_point, dtype)
 
 
-@operator("DequantizeLinear")
+@operator("DequantizeLinear", narrow=["scale"])
 def dequantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -64,9 +69,9 @@ def dequantize_linear(
     output_dtype: Any = None,
 ) -> Tensor:
     if not _is_zero(zero_point):
-        x = cast(x, np.int32) - _spread(zero_point, x, axis, block_size)
-    values = cast(x, np.float32) * _spread(scale, x, axis, block_size)
-    return cast(values, scale.dtype if output_dtype is None else output_dtype)
+        x = (x if x.dtype.kind == "f" else cast(x, np.int32)) - _spread(zero_point, x, axis, block_size)
+    values = cast(x, np.float32) * _spread(carried(scale), x, axis, block_size)
+    return converted(values, scale.dtype if output_dtype is None else output_dtype)
 
 
 @operator("DynamicQuantizeLinear")

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from fusecl.importers.declaration import Operator
+from fusecl.importers.declaration import NO_LIMITS, Limits, Operator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,10 +23,12 @@ def operator(
     unread: Collection[str] = (),
     widen: bool = False,
     sizes: Collection[str] = (),
+    narrow: Collection[str] = (),
+    limits: Limits = NO_LIMITS,
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         for name in names:
-            OPERATORS[name][since] = Operator(function, static, unread, widen, sizes)
+            OPERATORS[name][since] = Operator(function, static, unread, widen, sizes, narrow, limits)
         return function
 
     return register

@@ -10,6 +10,7 @@ from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, checked_shape, choice, listed, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import as_length, is_from_data, positions
+from fusecl.importers.narrow import carried, converted
 from fusecl.importers.operators.registry import operator
 from fusecl.importers.shape_tensors import tensor_of
 from fusecl.ir.errors import UnsupportedError
@@ -25,7 +26,7 @@ def constant(
     value_ints: Any = None,
 ) -> Tensor:
     forms = [(value, None), (value_float, "f4"), (value_floats, "f4"), (value_int, "i8"), (value_ints, "i8")]
-    given = [np.asarray(x, dtype) for x, dtype in forms if x is not None]
+    given = [x if dtype is None else np.asarray(x, dtype) for x, dtype in forms if x is not None]
     if len(given) != 1:
         raise ModelError(f"it must have one value, but has {len(given)}")
     return given[0]
@@ -33,8 +34,8 @@ def constant(
 
 @operator("ConstantOfShape", sizes=["shape"])
 def constant_of_shape(shape: Any, *, value: Tensor = None) -> Tensor:
-    fill = np.float32(0) if value is None else value.reshape(())
-    return arrays.filled(listed(shape), fill)
+    value = np.float32(0) if value is None else value
+    return converted(arrays.filled(listed(shape), carried(value).reshape(())), value.dtype)
 
 
 @operator("Range", sizes=["start", "limit", "delta"])
@@ -43,10 +44,10 @@ def range_of(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Tens
     return arrays.progression(single(start), single(limit), single(delta))
 
 
-@operator("EyeLike", unread=["x"])
+@operator("EyeLike", unread=["x"], narrow=["x"])
 def eye_like(x: Tensor, *, dtype: Any = None, k: int = 0) -> Tensor:
     rows, columns = x.shape
-    return (positions(rows)[:, None] + k == positions(columns)).astype(x.dtype if dtype is None else dtype)
+    return converted(positions(rows)[:, None] + k == positions(columns), x.dtype if dtype is None else dtype)
 
 
 @operator("Shape", unread=["x"])
@@ -152,12 +153,3 @@ def trilu(x: Tensor, k: Tensor = None, *, upper: int = 1) -> Tensor:
     diagonals = positions(x.shape[-1]) - positions(x.shape[-2])[:, None]
     edge = 0 if k is None else k.reshape(())
     return np.where(diagonals >= edge if upper else diagonals <= edge, x, x.dtype.type(0))
-
-
-@operator("Dropout", since=7, static=["training_mode"])
-def dropout(
-    x: Tensor, ratio: Tensor = None, training_mode: Any = False, *, seed: int = 0
-) -> tuple[Tensor, Tensor]:
-    if single(training_mode):
-        raise UnsupportedError("training needs random numbers. Export the model in inference mode")
-    return x, arrays.filled(x.shape, np.True_)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fusecl.importers.arrays import Tensor, single, sliced
+from fusecl.importers.arrays import Tensor, checked_shape, single, sliced
 from fusecl.importers.errors import ModelError
+from fusecl.importers.narrow import converted
 from fusecl.importers.operators.registry import operator
 
 
@@ -41,3 +42,18 @@ def stft(x: Tensor, step: Any, window: Tensor = None, length: Any = None, *, one
         length = x.shape[1] if window is None else len(window)
     frames = np.lib.stride_tricks.sliding_window_view(x, single(length), axis=1)[:, :: single(step)]
     return dft((frames if window is None else frames * window).mT, onesided=onesided)
+
+
+@operator("MelWeightMatrix", static=["bands", "length", "rate", "lowest", "highest"])
+def mel_weight_matrix(
+    bands: Any, length: Any, rate: Any, lowest: Any, highest: Any, *, output_datatype: Any = None
+) -> Tensor:
+    """A triangle over the spectrum's bins for each band. Their corners are evenly spaced in mels."""
+    count, bands = checked_shape([single(length) // 2 + 1, single(bands)], np.float64)
+    low, high = (np.log10(1 + single(hertz) / 700) for hertz in (lowest, highest))
+    hertz = 700 * (10 ** np.linspace(low, high, bands + 2, endpoint=False) - 1)
+    corners, bins = (single(length) + 1) * hertz // single(rate), np.arange(count)[:, None]
+    left, peak, right = corners[:-2], corners[1:-1], corners[2:]
+    slopes = np.where(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
+    weights = np.where(bins == peak, 1, np.maximum(slopes, 0))
+    return converted(weights, output_datatype or np.dtype(np.float32))

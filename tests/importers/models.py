@@ -8,6 +8,8 @@ from harness import assert_same
 
 from fusecl.importers.onnx.reader import from_proto
 
+onnxruntime.disable_telemetry_events()
+
 
 def normal(*shape, dtype=np.float32):
     return np.random.default_rng([len(shape), *shape]).normal(size=shape).astype(dtype)
@@ -20,14 +22,27 @@ def integers(dtype, *shape):
 
 def parsed(graph, opset=17, **weights):
     """`graph` is in ONNX's text format."""
-    proto = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> main {graph}')
+    domains = f'"": {opset}, "own": 1' + ', "com.microsoft": 1' * ("com.microsoft" in graph)
+    proto = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{domains}]> main {graph}")
     proto.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(x), k) for k, x in weights.items())
+    return proto
+
+
+def inferred(nodes, inputs, outputs="y", opset=21, **weights):
+    """A model that takes the dict `inputs`. The types of its `outputs` are left open."""
+    proto = parsed(f"() => () {{ {nodes} }}", opset, **weights)
+    proto.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in inputs.items()
+    )
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs.split())
     return proto
 
 
 def with_static(model, inputs):
     """The model as a function of its other inputs, and those inputs."""
-    free = [k for k in range(len(inputs)) if k not in model.static_argnums]
+    arrays = [k for k, x in enumerate(inputs) if x is not None and not model.inputs[k].is_sequence]
+    free = [k for k in arrays if k not in model.static_argnums]
 
     def function(*arrays):
         given = dict(enumerate(inputs)) | dict(zip(free, arrays, strict=True))

@@ -11,6 +11,7 @@ import re
 import sys
 import warnings
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
@@ -22,6 +23,7 @@ from fusecl.ir.errors import UnsupportedError
 OUTCOMES = {
     "passed": "within the test's own tolerance",
     "rounding": "outside it, but by at most two rounding steps at the size of the largest result, or of 1",
+    "random": "the expected values are one draw of NumPy's, so only dtypes and shapes are compared",
     "refused": "UnsupportedError",
     "wrong": "any other value, dtype or shape",
     "failed": "any other error",
@@ -34,17 +36,40 @@ def all_cases():
 
 
 def _array(value):
+    if value is None or isinstance(value, list):
+        return value and list(map(_array, value))
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def _worst(grades):
+    return max(grades, key=list(OUTCOMES).index, default="passed")
+
+
+def _is_random(case):
+    def draws(node):
+        is_training = node.op_type == "Dropout" and len(node.input) == 3 and case.data_sets[0][0][1] > 0
+        return is_training or node.op_type.startswith(("Random", "Bernoulli"))
+
+    return any(map(draws, case.model.graph.node))
+
+
 def _grade(got, want, case):
+    if want is None or isinstance(want, list):
+        if type(got) is not type(want) or len(got or ()) != len(want or ()):
+            return "wrong"
+        return _worst(_grade(*pair, case) for pair in zip(got or (), want or (), strict=True))
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return "wrong"
-    if want.dtype.kind not in "fc":
+    if _is_random(case):
+        return "random"
+    if "float" not in want.dtype.name and want.dtype.kind != "c":
         return "passed" if np.array_equal(got, want) else "wrong"
+    dtype, (got, want) = want.dtype, map(backend.to_carrier, (got, want))
     if np.allclose(got, want, case.rtol, case.atol, equal_nan=True):
         return "passed"
-    step = np.finfo(want.dtype).eps * np.abs(want[np.isfinite(want)]).max(initial=1)
+    if dtype.itemsize == 1:
+        return "wrong"  # Two steps of an 8-bit float are no small error.
+    step = float(ml_dtypes.finfo(dtype).eps) * np.abs(want[np.isfinite(want)]).max(initial=1)
     return "rounding" if np.allclose(got, want, 0, 2 * step, equal_nan=True) else "wrong"
 
 
@@ -57,13 +82,13 @@ def outcome(case, prepare=on_device):
     try:
         run = prepare(case.model)
         grades = [
-            _grade(np.asarray(got), _array(want), case)
+            _grade(_array(got), _array(want), case)
             for inputs, outputs in case.data_sets
             for got, want in zip(run(list(map(_array, inputs))), outputs, strict=True)
         ]
     except Exception as error:
         return "refused" if isinstance(error, UnsupportedError) else "failed", repr(error)
-    return max(grades, key=list(OUTCOMES).index), ""
+    return _worst(grades), ""
 
 
 def main():

@@ -106,7 +106,7 @@ def test_the_backend():
     assert_same(backend.run_node(node, [X, 3 * X]).c, X - 3 * X)
     assert backend.is_compatible(DENSE)
     assert backend.is_compatible(parsed("(float[2] x) => (int64[1, n] y) { y = NonZero(x) }"))
-    assert not backend.is_compatible(parsed("(float[2] x) => (float[2] y) { y = RandomNormalLike(x) }"))
+    assert not backend.is_compatible(parsed("(float[2] x) => (float[2] y) { y = StringNormalizer(x) }"))
     with pytest.raises(errors.ArgumentError, match="FUSECL_DEVICE"):
         backend.prepare(DENSE, "CUDA")
 
@@ -145,3 +145,19 @@ def test_a_compiled_model_goes_to_another_process_without_its_file(tmp_path, pic
     source = "import pickle, sys; f, x = pickle.load(sys.stdin.buffer); pickle.dump(f(*x), sys.stdout.buffer)"
     output = subprocess.check_output([sys.executable, "-c", source], input=pickler.dumps((compiled, inputs)))
     assert_same(pickle.loads(output), expected)
+
+
+def test_sequences_and_optional_values_as_inputs_and_outputs():
+    proto = parsed("""(optional(seq(float[n])) cache, float[n] x)
+        => (seq(float[n]) more, optional(float[n]) none) {
+        has = OptionalHasElement(cache)
+        old = If<then_branch = t() => (seq(float[n]) a) { a = OptionalGetElement(cache) },
+                 else_branch = f() => (seq(float[n]) b) { b = SequenceEmpty() }>(has)
+        y = Neg(x)  more = SequenceInsert(old, y)  none = Optional() }""", 18)  # fmt: skip
+    model = from_proto(proto)
+    assert str(model.inputs[0]) == "cache: list of float32[n] or None"
+    for run in model, fusecl.compile(model):
+        assert_same(run(None, X[0]), {"more": [-X[0]], "none": None})
+        assert_same(run([X[1], B[0]], X[0]), {"more": [X[1], B[0], -X[0]], "none": None})
+    with pytest.raises(errors.DTypeError, match="'cache' is not a list"):
+        model(X, X[0])

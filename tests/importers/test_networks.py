@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import fusecl
@@ -120,6 +121,12 @@ def test_exports_from_pytorch(tmp_path, network, opset):
     assert_close(run(path, images), on_onnxruntime(onnx.load(path), images))
 
 
+def least_cosine(actual, expected, mask):
+    """A last-bit difference moves a quantised activation by a whole step, so only directions are compared."""
+    norms = np.linalg.norm(actual, axis=-1) * np.linalg.norm(expected, axis=-1)
+    return (np.vecdot(actual, expected) / norms)[mask == 1].min()
+
+
 @pytest.mark.parametrize(("weights", "tolerance"), [("model", 1e-4), ("model_quantized", None)])
 def test_minilm_on_a_padded_batch(weights, tolerance):
     import sentence_similarity as example
@@ -133,9 +140,23 @@ def test_minilm_on_a_padded_batch(weights, tolerance):
     )
     if tolerance:
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
-    # A last-bit difference moves a quantised activation by a whole step, so only directions are compared.
-    norms = np.linalg.norm(actual, axis=-1) * np.linalg.norm(expected, axis=-1)
-    assert (np.vecdot(actual, expected) / norms)[mask == 1].min() > 0.98
+    assert least_cosine(actual, expected, mask) > 0.98
+
+
+@pytest.mark.parametrize("weights", ["model", "model_quantized"])
+def test_minilm_as_onnxruntime_has_fused_it(tmp_path, weights):
+    import sentence_similarity as example
+
+    options, path = onnxruntime.SessionOptions(), tmp_path / "m.onnx"
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(path)
+    onnxruntime.InferenceSession(example.hf_hub_download(example.REPOSITORY, f"onnx/{weights}.onnx"), options)
+    proto, (ids, mask) = onnx.load(path), example.tokenize(example.SENTENCES)
+    assert {"BiasGelu", "FusedMatMul"} & {node.op_type for node in proto.graph.node}
+    actual, expected = run(path, ids, mask, 0 * ids), on_onnxruntime(proto, ids, mask, 0 * ids)
+    if weights == "model":
+        assert_close(actual, expected)
+    assert least_cosine(*actual.values(), *expected.values(), mask) > 0.98
 
 
 def test_the_similarity_example():

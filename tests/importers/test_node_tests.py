@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from fusecl.importers.onnx.backend import from_carrier, to_carrier
 from fusecl.importers.onnx.reader import from_proto
 
 from .models import on_interpreter
@@ -18,7 +19,9 @@ def cases():
 
 def interpreting(proto):
     model = from_proto(proto)
-    return lambda inputs: on_interpreter(model, *inputs).values()
+    return lambda inputs: map(
+        from_carrier, on_interpreter(model, *map(to_carrier, inputs)).values(), proto.graph.output
+    )
 
 
 def assert_conforms(cases, prepare, least_share):
@@ -44,4 +47,4 @@ def test_two_of_each_operator_on_the_interpreter(cases):
 
 @pytest.mark.heavy
 def test_all_on_the_interpreter(cases):
-    assert_conforms(cases, interpreting, 0.82)
+    assert_conforms(cases, interpreting, 0.94)

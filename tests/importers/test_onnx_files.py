@@ -111,12 +111,15 @@ def test_mislabelled_files(tmp_path, name, content, text):
 
 
 def test_all_unsupported_operators_are_listed_at_once(tmp_path):
-    proto = parsed("""(float[2] x, bool c) => (float[2] y) {
-        a = Multinomial(x)  b = Multinomial(x)  d = own.Mystery(x)
-        y = If<then_branch = t() => (float[2] e) { e = RandomNormalLike(x) },
-               else_branch = f() => (float[2] g) { g = Neg(x) }>(c) }""")
+    proto = parsed(
+        """(float[2] x, bool c) => (float[2] y) {
+        a = ImageDecoder(x)  b = ImageDecoder(x)  d = own.Mystery(x)
+        y = If<then_branch = t() => (float[2] e) { e = StringNormalizer(x) },
+               else_branch = f() => (float[2] g) { g = Neg(x) }>(c) }""",
+        20,
+    )
     with pytest.raises(
-        UnsupportedError, match=r"Multinomial at 'a', 'b'; RandomNormalLike at 'e'; own\.Mystery at"
+        UnsupportedError, match=r"ImageDecoder at 'a', 'b'; StringNormalizer at 'e'; own\.Mystery at"
     ):
         loaded(tmp_path, proto)
 
@@ -131,7 +134,7 @@ def test_all_unsupported_operators_are_listed_at_once(tmp_path):
         ("y = Concat(x, x)", "'axis' is missing"),
         ("y = Flatten<axis=1.5>(x)", "'axis' must be of type INT"),
         ("y = Neg<sign=1>(x)", "Neg with the attribute 'sign'"),
-        ("y = Cast<to=16>(x)", "BFLOAT16 is not supported"),
+        ("y = Cast<to=8>(x)", "the element type STRING at 'y'"),
         ("i = Shape(x)  y = Add(x, i)", "Add node 'y'.*float32 and int64"),
         ("y = MatMul(x, x)", "MatMul node 'y'"),
         ("s = Constant<value_ints=[99999, 99999]>()  y = ConstantOfShape(s)", "past the limit of 8 GiB"),

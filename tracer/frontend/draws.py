@@ -38,12 +38,12 @@ def call(
         return _made(session, given, lambda: library(args, kwargs), lambda: library((), {}))
     if is_a(owner, np.random.RandomState) and name in ("seed", "set_state"):
         return _seed(session, owner, given, lambda: library(args, kwargs))
-    if is_a(owner, _SOURCES) and name == "spawn" and (stream := _stream_of(session, owner)):
+    if is_a(owner, _SOURCES) and name == "spawn" and (stream := stream_of(session, owner)):
         children = [session.made(np.random.default_rng()) for _ in range(*given)]
         children = children if is_a(owner, GENERATORS) else owner.spawn(*given)
         session.streams |= {id(child): (child, stream) for child in children}
         return session.made(children)
-    if is_a(owner, GENERATORS) and name in METHODS and (stream := _stream_of(session, owner)):
+    if is_a(owner, GENERATORS) and name in METHODS and (stream := stream_of(session, owner)):
         is_legacy = is_a(owner, np.random.RandomState) and f"legacy_{name}" in METHODS
         try:
             with operation(), np.errstate(all="ignore"):
@@ -163,7 +163,7 @@ def _is_seeded_inside(session: Session, generator: Any) -> bool:
     return not is_known and _is_made_alike(session, generator)
 
 
-def _stream_of(session: Session, generator: Any) -> Stream | None:
+def stream_of(session: Session, generator: Any) -> Stream | None:
     """None if NumPy is to draw, while tracing."""
     if id(generator) not in session.streams and is_a(generator, GENERATORS):
         if not _is_seeded_inside(session, generator):

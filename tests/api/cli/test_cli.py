@@ -27,7 +27,8 @@ MODELS = {
         <float[2, 3] w = {1, 0, -1, 0, 1, -1}>
         { p = MatMul(x, w) s = Add(p, b) y = Relu(s) file = Neg(x) }""",
     "reshape": "(float[?, 2] x, int64[1] to) => (float[?] y) { r = Reshape(x, to) y = Neg(r) }",
-    "odd": "(float[2] x) => (int64[1, ?] y) { u = RandomNormalLike(x) y = Multinomial(u) }",
+    "odd": "(float[2] x) => (int64[1, ?] y) { u = Neg(x) y = StringNormalizer(u) }",
+    "list": "(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }",
     "cycle": "(float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }",
 }
 
@@ -133,7 +134,9 @@ def test_an_input_may_decide_a_shape(command):
     ("line", "message"),
     [
         ("run x.npy", "not named like a model"),
-        ("run odd.onnx x.npy", "Multinomial"),
+        ("run odd.onnx x.npy", "StringNormalizer"),
+        ("run list.onnx x.npy", "the model has y: list of float32[2]"),
+        ("run net.onnx x.npy --cut files", "The nearest names are 'file'"),
         ("run cycle.onnx x.npy", "cycle"),
         ("run net.onnx x.npy", "input 'b' is missing"),
         ("run net.onnx x.npy b.npy x.npy", "3 inputs are given"),
@@ -216,6 +219,11 @@ def test_inspect_views(command, view, key, text):
     assert ".py:" not in shown, "a model file has no lines of Python"
 
 
+def test_cut_ends_a_model_at_any_tensor_and_drops_other_inputs(command):
+    command("run net.onnx x.npy --cut p -o p.npy")
+    assert_same(np.load("p.npy"), np.float32([[1, 2, -3], [-3, 4, -1]]))
+
+
 def test_explain_names_the_models_nodes(command):
     assert "Eltwise at Neg node 'file': negative" in command("inspect net.onnx --explain")
 
@@ -257,12 +265,12 @@ def test_a_terminal_sees_progress_while_a_stage_takes_long(monkeypatch):
         def isatty(self):
             return True
 
-    def slow_load(path):
+    def slow_load(path, outputs):
         deadline = time.monotonic() + 10
         while sys.stderr.getvalue().count("loading (1/2)") < 3:
             assert time.monotonic() < deadline
             time.sleep(0.01)
-        return fusecl.load_model(path)
+        return fusecl.load_model(path, outputs)
 
     monkeypatch.setattr(sys, "stderr", Terminal())
     monkeypatch.setattr(commands, "_TICK_SECONDS", 0.01)
@@ -305,9 +313,9 @@ def test_a_terminal_that_lacks_some_letters(narrow_terminal, line, shown):
 
 
 def test_a_warning_is_one_line(monkeypatch, capsys):
-    def load_with_doubts(path):
+    def load_with_doubts(path, outputs):
         warnings.warn("the weights\nlook odd", stacklevel=1)
-        return fusecl.load_model(path)
+        return fusecl.load_model(path, outputs)
 
     monkeypatch.setattr(commands, "load_model", load_with_doubts)
     assert main(["inspect", "net.onnx"]) == 0
