@@ -126,7 +126,8 @@ def test_layers(ov, tmp_path, name):
         (r'offset="0"', 'offset="99999"', "truncated, or belongs to another model"),
         (r'shape="6, 4, 3, 3"', 'shape="6, 4, 3, 4"', "864 bytes, which is not float32"),
         (r'shape="6, 4, 3, 3"(.*)size="864"', rf'shape="{2**40}"\1size="{2**42}"', "past the limit"),
-        (r'element_type="f32" shape', 'element_type="bf16" shape', "element_type='bf16' is not supported"),
+        (r'element_type="f32" shape', 'element_type="bf16" shape', "864 bytes, which is not bf16"),
+        (r'element_type="f32" shape', 'element_type="string" shape', "the element type string at 'w'"),
         (r'<edge from-layer="0"[^>]*>', "", "no edge leads"),
         (r'(<edge from-layer="0"[^>]*>)', r"\1\1", "two edges"),
         (

@@ -1,0 +1,123 @@
+"""Resizing, and sampling at computed positions."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from fusecl.importers import arrays
+from fusecl.importers.arrays import Tensor, listed
+from fusecl.importers.extents import is_from_data
+from fusecl.importers.openvino.layers.registry import layer
+from fusecl.importers.operators import resampling
+from fusecl.ir.errors import UnsupportedError
+
+_FILTERS: dict[str, dict[str, Any]] = {
+    "nearest": {"mode": "nearest"},
+    "linear": {"mode": "linear", "exclude_outside": True},
+    "linear_onnx": {"mode": "linear"},
+    "cubic": {"mode": "cubic"},
+    "bilinear_pillow": {"mode": "linear", "exclude_outside": True, "antialias": True},
+    "bicubic_pillow": {"mode": "cubic", "exclude_outside": True, "antialias": True, "cubic_coeff_a": -0.5},
+}
+
+
+def _scaled(n: int, scale: float) -> int:
+    """OpenVINO allows for a scale that was rounded down."""
+    return int(np.float32(int(n) * scale) + np.float32(1e-6))
+
+
+def _resized(
+    x: Tensor,
+    targets: dict[str, Any],
+    axes: Any,
+    *,
+    mode: Literal["nearest", "linear", "linear_onnx", "cubic", "bilinear_pillow", "bicubic_pillow"],
+    shape_calculation_mode: Literal["sizes", "scales"],
+    coordinate_transformation_mode: Literal[
+        "half_pixel", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn", "align_corners"
+    ] = "half_pixel",
+    nearest_mode: Literal[
+        "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"
+    ] = "round_prefer_floor",
+    antialias: bool = False,
+    pads_begin: Any = (),
+    pads_end: Any = (),
+    cube_coeff: float = -0.75,
+) -> Tensor:
+    if any(map(is_from_data, values := listed(targets[shape_calculation_mode]))):
+        raise UnsupportedError(
+            f"its {shape_calculation_mode} depend on the data, but must follow from shapes"
+        )
+    before, after = ((listed(widths) + [0] * x.ndim)[: x.ndim] for widths in (pads_begin, pads_end))
+    x = arrays.pad(x, list(zip(before, after, strict=True)))
+    options = {
+        # The plugin filters only volumes.
+        "antialias": antialias and mode == "linear" and x.ndim > 4,
+        "coordinate_transformation_mode": coordinate_transformation_mode,
+        "cubic_coeff_a": cube_coeff,
+        **_FILTERS[mode],
+    }
+    axes = list(range(x.ndim)) if axes is None else listed(axes)
+    old, given = [x.shape[axis] for axis in axes], shape_calculation_mode
+    if "pillow" in mode:
+        options["coordinate_transformation_mode"] = "half_pixel"
+        if given == "scales":
+            given, values = "sizes", list(map(_scaled, old, values))
+    if given == "scales":
+        pairs = zip(old, values, strict=True)
+        values = [
+            max(scale, _scaled(n, scale) / max(int(n), 1)) if scale % 1 else scale for n, scale in pairs
+        ]
+    if mode != "nearest" or nearest_mode != "simple":
+        return resampling.resize(x, axes=axes, **{given: values}, nearest_mode=nearest_mode, **options)
+    for axis, n, value in zip(axes, old, values, strict=True):
+        rounding = "ceil" if value < (1 if given == "scales" else n) else "floor"
+        x = resampling.resize(x, axes=[axis], **{given: [value]}, nearest_mode=rounding, **options)
+    return x
+
+
+@layer("Interpolate", since=11, static=["axes"], sizes=["target"], widen=True, options=_resized)
+def interpolate(x: Tensor, target: Any, axes: Any = None, **options: Any) -> Tensor:
+    return _resized(x, {"sizes": target, "scales": target}, axes, **options)
+
+
+@layer("Interpolate", since=4, static=["axes"], sizes=["sizes", "scales"], widen=True, options=_resized)
+def interpolate_4(x: Tensor, sizes: Any, scales: Any, axes: Any = None, **options: Any) -> Tensor:
+    return _resized(x, {"sizes": sizes, "scales": scales}, axes, **options)
+
+
+@layer("Interpolate", sizes=["sizes"], widen=True)
+def interpolate_1(
+    x: Tensor,
+    sizes: Any,
+    *,
+    axes: Any,
+    mode: Literal["nearest", "linear", "cubic"],
+    align_corners: bool = True,
+    antialias: Literal[False] = False,
+    pads_begin: Any = (),
+    pads_end: Any = (),
+) -> Tensor:
+    return _resized(
+        x,
+        {"sizes": sizes},
+        axes,
+        mode="linear_onnx" if mode == "linear" else mode,
+        shape_calculation_mode="sizes",
+        coordinate_transformation_mode="align_corners" if align_corners else "asymmetric",
+        nearest_mode="simple",
+        pads_begin=pads_begin,
+        pads_end=pads_end,
+    )
+
+
+@layer("GridSample", widen=True)
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    *,
+    align_corners: bool = False,
+    mode: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+) -> Tensor:
+    return resampling.grid_sample(x, grid, align_corners=align_corners, mode=mode, padding_mode=padding_mode)
