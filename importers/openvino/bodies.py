@@ -53,7 +53,8 @@ def _check_supplied(graph: Graph, supplied: Mapping[str, int], inputs: Sequence[
 
 def _run_branch(branches: Sequence[tuple[Graph, Mapping[str, int]]], *operands: Tensor) -> Sequence[Tensor]:
     first, second = (
-        control.Body(graph, {name: operands[k] for name, k in sources.items()}) for graph, sources in branches
+        control.Body(graph, {name: operands[k] for name, k in sources.items()}, ())
+        for graph, sources in branches
     )
     return control.branch(operands[0], then_branch=first, else_branch=second)
 
@@ -141,7 +142,7 @@ class _Loop:
         return tensor_of([functools.reduce(least, counts)], np.int64, ()) if counts else None
 
     def __call__(self, *operands: Tensor) -> list[Tensor]:
-        body = control.Body(self.body, {name: operands[k] for name, k in self.captured.items()})
+        body = control.Body(self.body, {name: operands[k] for name, k in self.captured.items()}, ())
         carries = [operands[k] for k in self.initial]
         if kept := len(self.body.inputs) - 2 - len(carries):
             # One step shows the shapes of those carries. The compiler drops its arithmetic.

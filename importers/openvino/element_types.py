@@ -1,10 +1,14 @@
 """OpenVINO's element types: those that layers compute in, and those that only store weights."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fusecl.importers.arrays import Tensor, cast, indexable
+from fusecl.importers.narrow import fields_of
 
 DTYPES: dict[str, np.dtype[Any]] = {
     "boolean": np.dtype(bool),
@@ -23,12 +27,18 @@ class Coding:
     starts_high: bool = False
     """Whether the first element of a byte is in its high bits."""
 
-    def decoded(self, stored: NDArray[np.uint8], count: int) -> NDArray[Any]:
+    def decoded(self, shape: tuple[int, ...], octets: Tensor) -> Tensor:
+        """Under `compile`, fewer than 8 bits are decoded by the device, which so stores only the bytes."""
         if self.bits >= 8:
-            return self.values[stored.view(f"<u{self.bits // 8}")]
-        shifts = np.arange(0, 8, self.bits, dtype=np.uint8)[:: -1 if self.starts_high else 1]
-        values_of_byte = self.values[(np.arange(256)[:, None] >> shifts) % 2**self.bits]
-        return values_of_byte[stored].reshape(-1)[:count]
+            return self.values[octets.view(f"<u{self.bits // 8}")].reshape(shape)
+        is_aligned = bool(shape) and shape[-1] * self.bits % 8 == 0
+        codes = fields_of(octets.reshape((*shape[:-1], -1)) if is_aligned else octets, self.bits)
+        codes = codes[..., ::-1] if self.starts_high else codes
+        codes = (codes if is_aligned else codes.reshape(-1)[: math.prod(shape)]).reshape(shape)
+        if self.values.dtype.kind == "f":
+            return np.take(indexable(self.values, codes), codes)
+        sign = -self.values.min()
+        return (cast(codes, self.values.dtype) ^ sign) - sign if sign else codes
 
 
 def _small_floats(exponent_bits: int, fraction_bits: int, last: tuple[float, ...] = ()) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from fusecl.importers.errors import ModelError, blamed_on
+from fusecl.importers.errors import ModelError, blamed_on, unknown_tensor
 from fusecl.importers.files import read_description
 from fusecl.importers.model import Model, TensorInfo
 from fusecl.importers.openvino.document import Layer, Net, Port, parsed
@@ -48,7 +48,7 @@ def _chosen(net: Net, names: Sequence[str]) -> Named:
             of_layers[layer.name].add(net.value_at(layer.id, "Result"))
     known = of_layers | of_ports
     if unknown := [name for name in names if name not in known]:
-        raise ArgumentError(f"the model has no tensor or layer named {', '.join(map(repr, unknown))}")
+        raise unknown_tensor(unknown[0], known, [_output(net, x)[0] for x in net.of_kind("Result")])
     if shared := [name for name in names if len(known[name]) > 1]:
         raise ArgumentError(f"several tensors or layers are named {shared[0]!r}")
     return [(name, *known[name]) for name in dict.fromkeys(names)]

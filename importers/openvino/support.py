@@ -12,7 +12,7 @@ from fusecl.importers.openvino.layers import find
 _UNDECLARED = ("unspecified", "dynamic")
 
 
-def _lacking_form(layer: Layer) -> Iterator[str]:
+def _lacking_form(layer: Layer, inputs: Sequence[str]) -> Iterator[str]:
     if layer.kind in ("Parameter", "Const"):
         return
     if layer.kind in bodies.TAGS:
@@ -20,37 +20,37 @@ def _lacking_form(layer: Layer) -> Iterator[str]:
     elif (form := find(layer.kind, layer.version)) is None:
         yield f"{layer.kind} ({layer.version})"
     else:
-        yield from (f"{layer.kind} layer with {what}" for what in form.refusals(layer.attributes))
+        yield from (f"{layer.kind} layer with {what}" for what in form.refusals(inputs, layer.attributes))
 
 
 def _lacking_types(net: Net, layer: Layer, inputs: Sequence[str], exposed: Sequence[str]) -> Iterator[str]:
     """Types that NumPy lacks serve as constants that go straight to a `Convert`."""
     for port in layer.outputs:
-        is_inner = port.value not in exposed
         if layer.kind == "Const":
-            element_type, others = required(layer.data, "element_type").lower(), tuple(CODINGS)
+            element_type, inner_types = required(layer.data, "element_type").lower(), tuple(CODINGS)
         else:
-            element_type, others = port.element_type, _UNDECLARED
-        if element_type not in DTYPES and not (is_inner and element_type in others):
-            yield f"the element type {element_type}"
+            element_type, inner_types = port.element_type, _UNDECLARED
+        if element_type not in DTYPES and (port.value in exposed or element_type not in inner_types):
+            yield element_type
     for value in inputs if layer.kind != "Convert" else ():
         if net.makers[value].kind == "Const" and (stored := net.ports[value].element_type) in CODINGS:
-            yield f"the element type {stored}"
+            yield stored
 
 
-def _lacks(net: Net, values: Sequence[str], exposed: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each with the name of its layer. The `exposed` values are the model's inputs and outputs."""
-    for layer, inputs in net.needed_by(values).items():
-        with blamed_on(layer.label):
-            for what in dict.fromkeys([*_lacking_form(layer), *_lacking_types(net, layer, inputs, exposed)]):
-                yield what, layer.name
-            for body in bodies.nets(layer):
-                yield from _lacks(body, [body.value_at(x.id, "Result") for x in body.of_kind("Result")], ())
+def refuse_unsupported(model: Net, ends: Sequence[str]) -> None:
+    """`ends` are the model's inputs and outputs."""
+    forms, types = defaultdict(list), defaultdict(list)
 
+    def look_at(net: Net, values: Sequence[str], exposed: Sequence[str]) -> None:
+        for layer, inputs in net.needed_by(values).items():
+            with blamed_on(layer.label):
+                for what in set(_lacking_form(layer, inputs)):
+                    forms[what].append(layer.name)
+                for element_type in set(_lacking_types(net, layer, inputs, exposed)):
+                    types[f"the element type {element_type}"].append(layer.name)
+                for body in bodies.nets(layer):
+                    look_at(body, [body.value_at(x.id, "Result") for x in body.of_kind("Result")], ())
 
-def refuse_unsupported(net: Net, exposed: Sequence[str]) -> None:
-    refused = defaultdict(list)
-    for what, name in _lacks(net, exposed, exposed):
-        refused[what].append(name)
-    if refused:
-        raise unsupported_operators(refused)
+    look_at(model, ends, ends)
+    if forms or types:
+        raise unsupported_operators(forms, types)

@@ -1,7 +1,7 @@
 """From layers to steps."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ def _run(
     assert form
     results = form.operator([widened(x) for x in operands] if is_wide else operands, attributes)
     return [x if dtype is None else cast(x, dtype) for x, dtype in zip(results, dtypes, strict=False)]
+
+
+def _decoded(decode: Callable[[Tensor], Tensor], octets: Tensor) -> list[Tensor]:
+    return [decode(octets)]
 
 
 def _step(layer: Layer, inputs: list[str], used: Collection[str], is_wide: bool) -> Step:
@@ -72,7 +76,10 @@ def graph_of(
         with blamed_on(layer.label):
             if layer.kind == "Const":
                 (port,) = layer.outputs
-                constants[port.value] = weights.constant(layer.data)
+                stored, decode = weights.constant(layer.data)
+                constants[name := f"bytes of {port.value}" if decode else port.value] = stored
+                if decode:
+                    steps.append(Step(layer.label, [name], [port.value], functools.partial(_decoded, decode)))
             elif layer.kind in bodies.TAGS:
                 steps.append(bodies.step(layer, operands, functools.partial(graph_of, weights=weights)))
             elif layer.kind != "Parameter":

@@ -1,8 +1,10 @@
 """The `.bin` file."""
 
+import functools
 import glob
 import math
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -10,7 +12,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecl.importers.arrays import checked_shape
+from fusecl.importers.arrays import Tensor, checked_shape
 from fusecl.importers.errors import ModelError
 from fusecl.importers.files import read_weights, weights_path
 from fusecl.importers.openvino.document import required
@@ -24,29 +26,29 @@ class Weights:
         # The suffix may be in any case, and lower case comes first.
         found = model.parent.glob(f"{glob.escape(model.stem)}.[bB][iI][nN]")
         self._model, self._name = model, max((path.name for path in found), default=f"{model.stem}.bin")
-        self._read: dict[tuple[int, str, tuple[int, ...]], NDArray[Any]] = {}
+        self._read: dict[tuple[Any, ...], NDArray[Any]] = {}
 
-    def constant(self, data: Element) -> NDArray[Any]:
-        """`data` is that of a `Const` layer. Equal constants share their bytes, and so their array."""
+    def constant(self, data: Element) -> tuple[NDArray[Any], Callable[[Tensor], Tensor] | None]:
+        """What a `Const` layer with this `data` stores and, if that is in code, the function to decode it."""
         element_type = required(data, "element_type").lower()
         coding = CODINGS.get(element_type)
         dtype = coding.values.dtype if coding else DTYPES[element_type]
         shape = checked_shape([int(n) for n in required(data, "shape").split(",") if n.strip()], dtype)
         if not (count := math.prod(shape)):  # OpenVINO stores a byte for it.
-            return np.zeros(shape, dtype)
+            return np.zeros(shape, dtype), None
         offset, size = int(required(data, "offset")), int(required(data, "size"))
         if size != -(-count * (coding.bits if coding else 8 * dtype.itemsize) // 8):
-            raise ModelError(
-                f"it has {size} bytes, which is not {element_type if coding else dtype} of shape {shape}"
-            )
-        if (key := (offset, element_type, shape)) not in self._read:
-            path = weights_path(self._model, self._name)
-            if coding:
-                stored = read_weights(path, offset, np.dtype(np.uint8), [size])
-                self._read[key] = coding.decoded(stored, count).reshape(shape)
-            else:
-                self._read[key] = read_weights(path, offset, dtype, shape)
-        return self._read[key]
+            what = element_type if coding else dtype
+            raise ModelError(f"it has {size} bytes, which is not {what} of shape {shape}")
+        if coding:
+            return self._array(offset, np.dtype(np.uint8), (size,)), functools.partial(coding.decoded, shape)
+        return self._array(offset, dtype, shape), None
+
+    def _array(self, *place: Any) -> NDArray[Any]:
+        """Equal constants share their bytes, and so their array."""
+        if place not in self._read:
+            self._read[place] = read_weights(weights_path(self._model, self._name), *place)
+        return self._read[place]
 
     def warn_if_too_long(self, root: Element) -> None:
         """Every constant of the file counts, whether it was needed or not."""

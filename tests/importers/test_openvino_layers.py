@@ -196,13 +196,13 @@ def other_resizing():
     yield case("Interpolate", 11, IMAGE, [2, 4, 7, 3], mode="linear_onnx", shape_calculation_mode="sizes")
     for mode, aligns in product(("nearest", "linear", "cubic"), BOTH):
         yield case("Interpolate", 1, IMAGE, [8, 4], axes=[2, 3], mode=mode, align_corners=aligns)
-    for sizes in ([2, 3, 4], [2, 8, 3]):
+    for sizes in ([2, 3, 4], [4, 2, 6]):
         options = {"mode": "linear", "antialias": True, "shape_calculation_mode": "sizes"}
         yield case("Interpolate", 11, IMAGE[None], sizes, [2, 3, 4], **options)
     for mode in ("nearest", "linear_onnx", "cubic"):
         options = {"mode": mode, "shape_calculation_mode": "scales"}
         yield case("Interpolate", 11, normal(1, 1, 2, 41), f32([2, 1 / 41]), [2, 3], **options)
-        yield case("Interpolate", 11, np.uint8(IMAGE**2 * 20), f32([1.4, 0.7]), [2, 3], **options)
+        yield case("Interpolate", 11, np.uint8(IMAGE**2 * 20), f32([1.43, 0.73]), [2, 3], **options)
 
 
 def sampling():
@@ -298,9 +298,41 @@ def detections():
     yield case("DetectionOutput", 1, normal(2, 48), scores, priors[None], inputs=2, num_classes=3, **common)
 
 
+def regions():
+    boxes, images = f32([[1, 0.5, 9, 7], [-3, 2, 4, 14], [3, 3, 3.5, 4]]), i32([1, 0, 1])
+    for aligned, samples in product(("asymmetric", "half_pixel_for_nn", "half_pixel"), (0, 2)):
+        options = {"mode": "avg", "aligned_mode": aligned, "sampling_ratio": samples, "spatial_scale": 0.5}
+        yield case("ROIAlign", 9, IMAGE, boxes, images, inputs=3, pooled_h=2, pooled_w=3, **options)
+    window = {"strides": [1, 2], "dilations": [1, 1], "pads_begin": [1, 0], "pads_end": [0, 0]}
+    operands = IMAGE, normal(2, 16, 5, 3), normal(6, 2, 2, 2), normal(2, 8, 5, 3)
+    groups = {"group": 2, "deformable_group": 2, "bilinear_interpolation_pad": True}
+    yield case("DeformableConvolution", 8, *operands, inputs=2, **window, **groups)
+
+
+def signals():
+    for kind, (axes, *lengths) in product(
+        ("DFT", "IDFT", "RDFT", "IRDFT"), [([-1],), ([2, 0],), ([1, 2], [3, 4])]
+    ):
+        yield case(kind, 9, CUBE if kind == "RDFT" else normal(3, 4, 5, 2), axes, *lengths)
+    yield case("DFT", 7, normal(3, 4, 5, 2), [2, 0], [6, -1])
+    for x, turns in zip((normal(2, 40), normal(40)), BOTH, strict=True):
+        yield case("STFT", 15, x, normal(5), 8, 3, transpose_frames=turns)
+
+
 FAMILIES = [
     *(elementwise, fake_quantisation, reductions, normalisations, products, shapes, indexing, windows),
-    *(resizing, other_resizing, sampling, recurrences, cells, suppression, single_shot, detections),
+    *(
+        resizing,
+        other_resizing,
+        sampling,
+        recurrences,
+        cells,
+        suppression,
+        single_shot,
+        detections,
+        regions,
+        signals,
+    ),
 ]
 
 

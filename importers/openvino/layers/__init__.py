@@ -11,6 +11,7 @@ from fusecl.importers.openvino.layers import (
     reductions,
     resampling,
     shapes,
+    signals,
     slicing,
     windows,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "reductions",
     "resampling",
     "shapes",
+    "signals",
     "slicing",
     "windows",
 ]

@@ -67,12 +67,12 @@ def _survivors(boxes: Tensor, scores: Tensor, overlap: float, floor: float) -> T
     return indexing.scatter_nd(nothing, picks, np.True_).reshape(scores.shape)
 
 
-@layer("DetectionOutput", widen=True)
+@layer("DetectionOutput", widen=True, lacking={3: "additional_class_preds", 4: "additional_box_preds"})
 def detection_output(
     offsets: Tensor,
     scores: Tensor,
     priors: Tensor,
-    *refinements: Tensor,
+    *,
     keep_top_k: Any,
     nms_threshold: float,
     normalized: Literal[True],
@@ -94,12 +94,8 @@ def detection_output(
 ) -> Tensor:
     """Rows of image, class, score and corners. An image of -1 ends them, and zeros follow.
 
-    The image's size matters only if boxes are not `normalized`, and `objectness_score` only with refinements.
+    The image's size and `objectness_score` matter only to the forms that are refused.
     """
-    if refinements:
-        raise UnsupportedError(
-            "its fourth and fifth operands, which refine the prior boxes, are not supported"
-        )
     batch, count, most = scores.shape[0], priors.shape[2] // 4, listed(keep_top_k)[0]
     classes = num_classes or scores.shape[1] // count
     priors = priors.reshape(priors.shape[0], priors.shape[1], count, 4)

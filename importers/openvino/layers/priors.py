@@ -1,4 +1,4 @@
-"""The prior boxes of single-shot detectors. They depend only on shapes, so they are worked out while tracing."""
+"""The prior boxes of single-shot detectors. They follow from shapes, and are worked out while tracing."""
 
 import math
 from collections.abc import Sequence

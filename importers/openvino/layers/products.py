@@ -6,7 +6,6 @@ from fusecl import nn
 from fusecl.importers.arrays import Tensor, cast, is_known
 from fusecl.importers.openvino.layers.registry import layer
 from fusecl.importers.operators import layers
-from fusecl.ir.errors import UnsupportedError
 
 layer("Einsum", widen=True)(layers.einsum)
 
@@ -21,19 +20,16 @@ def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool
     return np.clip(layers.matmul(cast(a, np.int32), cast(b, np.int32)), limits.min, limits.max)
 
 
-@layer("ScaledDotProductAttention")
+@layer("ScaledDotProductAttention", lacking={5: "sink"})
 def attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     mask: Tensor = None,
     scale: Tensor = None,
-    sink: Tensor = None,
     *,
     causal: bool = False,
 ) -> Tensor:
-    if sink is not None:
-        raise UnsupportedError("its operand `sink` is not supported")
     # A scalar only holds the place of a mask, for the scale that follows.
     mask = None if causal or mask is None or not mask.ndim else mask
     if scale is not None and not is_known(scale):

@@ -9,11 +9,11 @@ attribute that only names such a type.
 import inspect
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from fusecl.importers.declaration import Operator
+from fusecl.importers.declaration import Limits, Operator
 from fusecl.importers.operators.registry import OPERATORS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,7 +36,8 @@ class Form:
     annotations: Mapping[str, Any]
     """Of its attributes."""
 
-    def refusals(self, attributes: Mapping[str, Any]) -> Iterator[str]:
+    def refusals(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> Iterator[str]:
+        yield from self.operator.limits.passed_by(inputs, (), {})
         for name, value in attributes.items():
             if name not in self.annotations:
                 yield f"the attribute {name!r}"
@@ -56,8 +57,13 @@ def layer(
     widen: bool = False,
     sizes: Collection[str] = (),
     options: Callable[..., Any] | None = None,
+    lacking: Mapping[int, str] | None = None,
 ) -> Callable[[Function], Function]:
-    """`options` is the function that names the attributes which this one takes as `**options`."""
+    """`options` is the function that names the attributes which this one takes as `**options`.
+
+    `lacking` has the names of the operands that are not implemented, by position.
+    """
+    limits = Limits(inputs=lacking or {})
 
     def register(function: Function) -> Function:
         annotations = {
@@ -67,7 +73,9 @@ def layer(
             if parameter.kind is inspect.Parameter.KEYWORD_ONLY
         }
         for kind in kinds:
-            LAYERS[kind][since] = Form(Operator(function, static, unread, widen, sizes), annotations)
+            LAYERS[kind][since] = Form(
+                Operator(function, static, unread, widen, sizes, limits=limits), annotations
+            )
         return function
 
     return register

@@ -5,10 +5,10 @@ from typing import Any, Literal
 import numpy as np
 
 from fusecl.importers import arrays
-from fusecl.importers.arrays import Tensor, listed
+from fusecl.importers.arrays import Tensor, cast, listed
 from fusecl.importers.extents import is_from_data
 from fusecl.importers.openvino.layers.registry import layer
-from fusecl.importers.operators import resampling
+from fusecl.importers.operators import regions, resampling
 from fusecl.ir.errors import UnsupportedError
 
 _FILTERS: dict[str, dict[str, Any]] = {
@@ -59,6 +59,10 @@ def _resized(
     }
     axes = list(range(x.ndim)) if axes is None else listed(axes)
     old, given = [x.shape[axis] for axis in axes], shape_calculation_mode
+    if options["antialias"] and mode == "linear":
+        factors = [value / (1 if given == "scales" else n) for n, value in zip(old, values, strict=True)]
+        if min(factors) < 1 < max(factors):
+            raise UnsupportedError("antialias=True is not supported if one axis shrinks and another grows")
     if "pillow" in mode:
         options["coordinate_transformation_mode"] = "half_pixel"
         if given == "scales":
@@ -121,3 +125,29 @@ def grid_sample(
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Tensor:
     return resampling.grid_sample(x, grid, align_corners=align_corners, mode=mode, padding_mode=padding_mode)
+
+
+@layer("ROIAlign", widen=True)
+def roi_align(
+    x: Tensor,
+    boxes: Tensor,
+    images: Tensor,
+    *,
+    pooled_h: int,
+    pooled_w: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    mode: Literal["avg"],
+    aligned_mode: Literal["asymmetric", "half_pixel_for_nn", "half_pixel"] = "asymmetric",
+) -> Tensor:
+    return regions.roi_align(
+        x,
+        boxes + 0.5 if aligned_mode == "half_pixel" else boxes,
+        cast(images, np.int64),
+        coordinate_transformation_mode="output_half_pixel" if aligned_mode == "asymmetric" else "half_pixel",
+        mode=mode,
+        output_height=pooled_h,
+        output_width=pooled_w,
+        sampling_ratio=sampling_ratio,
+        spatial_scale=spatial_scale,
+    )

@@ -9,7 +9,7 @@ from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, listed
 from fusecl.importers.extents import positions
 from fusecl.importers.openvino.layers.registry import IndexType, layer
-from fusecl.importers.operators import layers
+from fusecl.importers.operators import layers, regions
 from fusecl.importers.windows import Window
 from fusecl.ir.errors import UnsupportedError
 
@@ -89,6 +89,24 @@ def transposed(
     x: Tensor, w: Tensor, extents: Any = None, *, output_padding: Any = (), **options: Any
 ) -> Tensor:
     return group_transposed(x, w[None], extents, output_padding=output_padding, **options)
+
+
+@layer("DeformableConvolution", since=8, widen=True, options=_window)
+def deformable_convolution(
+    x: Tensor,
+    offsets: Tensor,
+    w: Tensor,
+    mask: Tensor = None,
+    *,
+    bilinear_interpolation_pad: Literal[True],
+    group: int = 1,
+    deformable_group: int = 1,
+    **options: Any,
+) -> Tensor:
+    window = _spelled_out(_window(x, w.shape[2:], **options))
+    return regions.deform_conv(
+        x, w, offsets, None, mask, group=group, offset_group=deformable_group, **window
+    )
 
 
 def _rounds_up(x: Tensor, window: Window, rounding_type: str) -> bool:
