@@ -13,6 +13,7 @@ from fusecl.ir.errors import UnsupportedError
 
 _PRECISIONS = {"fp16": "f16", "fp32": "f32", "fp64": "f64", "bool": "boolean", "bin": "u1"}
 """The element types that ports spell in their own way."""
+_BODIES = {"If": ("then_body", "else_body"), "Loop": ("body",), "TensorIterator": ("body",)}
 _TEXTS = ("equation",)
 """The attributes in which case and commas are part of the value."""
 
@@ -63,10 +64,6 @@ def _literal(text: str) -> Any:
     return {"true": True, "false": False}.get(text, text)
 
 
-def split_names(text: str) -> list[str]:
-    return [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", text) if name]
-
-
 @dataclass(frozen=True)
 class Port:
     """An output of a layer."""
@@ -77,7 +74,8 @@ class Port:
 
     @property
     def names(self) -> list[str]:
-        return split_names(self.element.get("names", ""))
+        escaped = re.split(r"(?<!\\),", self.element.get("names", ""))
+        return [name.replace("\\,", ",") for name in escaped if name]
 
     @property
     def element_type(self) -> str:
@@ -106,6 +104,10 @@ class Layer:
             name.replace("-", "_"): text if name in _TEXTS else _literal(text)
             for name, text in self.data.items()
         }
+
+    @cached_property
+    def bodies(self) -> list["Net"]:
+        return [Net(child(self.element, tag)) for tag in _BODIES.get(self.kind, ())]
 
 
 class Net:

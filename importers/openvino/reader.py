@@ -51,7 +51,7 @@ def _chosen(net: Net, names: Sequence[str]) -> Named:
         raise unknown_tensor(unknown[0], known, [_output(net, x)[0] for x in net.of_kind("Result")])
     if shared := [name for name in names if len(known[name]) > 1]:
         raise ArgumentError(f"several tensors or layers are named {shared[0]!r}")
-    return [(name, *known[name]) for name in dict.fromkeys(names)]
+    return [(name, known[name].pop()) for name in dict.fromkeys(names)]
 
 
 def _infos(net: Net, named: Named, role: str) -> list[TensorInfo]:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fusecl.importers.errors import blamed_on, unsupported_operators
-from fusecl.importers.openvino import bodies
 from fusecl.importers.openvino.document import Layer, Net, required
 from fusecl.importers.openvino.element_types import CODINGS, DTYPES
 from fusecl.importers.openvino.layers import find
+from fusecl.importers.openvino.loops import unsupported_slices
 
 _UNDECLARED = ("unspecified", "dynamic")
 
@@ -15,8 +15,8 @@ _UNDECLARED = ("unspecified", "dynamic")
 def _lacking_form(layer: Layer, inputs: Sequence[str]) -> Iterator[str]:
     if layer.kind in ("Parameter", "Const"):
         return
-    if layer.kind in bodies.TAGS:
-        yield from bodies.unsupported_slices(layer)
+    if layer.bodies:
+        yield from unsupported_slices(layer)
     elif (form := find(layer.kind, layer.version)) is None:
         yield f"{layer.kind} ({layer.version})"
     else:
@@ -48,7 +48,7 @@ def refuse_unsupported(model: Net, ends: Sequence[str]) -> None:
                     forms[what].append(layer.name)
                 for element_type in set(_lacking_types(net, layer, inputs, exposed)):
                     types[f"the element type {element_type}"].append(layer.name)
-                for body in bodies.nets(layer):
+                for body in layer.bodies:
                     look_at(body, [body.value_at(x.id, "Result") for x in body.of_kind("Result")], ())
 
     look_at(model, ends, ends)

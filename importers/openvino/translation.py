@@ -9,10 +9,11 @@ import numpy as np
 from fusecl.importers.arrays import Tensor, cast, widened
 from fusecl.importers.errors import blamed_on
 from fusecl.importers.graph import Graph, Step
-from fusecl.importers.openvino import bodies
+from fusecl.importers.openvino.branches import branch_step
 from fusecl.importers.openvino.document import Layer, Net
 from fusecl.importers.openvino.element_types import DTYPES
 from fusecl.importers.openvino.layers import find
+from fusecl.importers.openvino.loops import loop_step
 from fusecl.importers.openvino.weights import Weights
 
 
@@ -55,7 +56,7 @@ def _decompressing(net: Net, needed: Mapping[Layer, list[str]], outputs: Sequenc
         if layer.kind == "Const" or (inputs and all(net.makers[value] in fixed for value in inputs)):
             fixed.add(layer)
     rounded, found = {net.makers[value] for value in outputs}, set()
-    for layer, inputs in reversed(needed.items()):
+    for layer, inputs in reversed(list(needed.items())):
         is_half = all(port.element_type == "f16" for port in layer.outputs)
         if is_half and layer in fixed and layer not in rounded:
             found.add(layer)
@@ -80,8 +81,9 @@ def graph_of(
                 constants[name := f"bytes of {port.value}" if decode else port.value] = stored
                 if decode:
                     steps.append(Step(layer.label, [name], [port.value], functools.partial(_decoded, decode)))
-            elif layer.kind in bodies.TAGS:
-                steps.append(bodies.step(layer, operands, functools.partial(graph_of, weights=weights)))
+            elif layer.bodies:
+                step_of = branch_step if layer.kind == "If" else loop_step
+                steps.append(step_of(layer, operands, functools.partial(graph_of, weights=weights)))
             elif layer.kind != "Parameter":
                 steps.append(_step(layer, operands, used, layer in wide))
     return Graph(inputs, constants, steps, outputs)

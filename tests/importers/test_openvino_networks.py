@@ -4,7 +4,9 @@ Most need PyTorch and `transformers`, and download pretrained weights.
 """
 
 import numpy as np
+import onnxruntime
 import pytest
+from onnxruntime import quantization
 
 import fusecl
 
@@ -141,3 +143,31 @@ def test_recurrent_networks(ov, torch, converted, kind):
     network = getattr(torch.nn, kind)(16, 32, num_layers=2, bidirectional=True, batch_first=True)
     path = converted(network, lambda f, x: f(x)[0], normal(2, 7, 16))
     assert_close(ov, path, [normal(3, 20, 16)], [normal(2, 9, 16)], dynamic=True)
+
+
+def test_a_quantised_resnet(ov, torch, transformers, tmp_path):
+    """From a QDQ file, which the converter turns into `FakeQuantize` layers and 8-bit weights."""
+    data = pytest.importorskip("skimage.data")
+    photos = [photo()[:224, :224].transpose(2, 0, 1) for photo in (data.chelsea, data.coffee, data.astronaut)]
+    images = np.float32(photos) / 64 - 2
+
+    class Calibration(quantization.CalibrationDataReader):
+        batches = iter([{"x": images}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    network = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
+    plain, qdq, path = (tmp_path / name for name in ("float.onnx", "qdq.onnx", "m.xml"))
+    torch.onnx.export(network, torch.tensor(images), plain, dynamo=False, input_names=["x"])
+    # With weights of more than 7 bits, OpenVINO's sums saturate on processors without VNNI.
+    options = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
+    onnxruntime.disable_telemetry_events()
+    quantization.quantize_static(plain, qdq, Calibration(), **options)
+    ov.save_model(ov.convert_model(qdq), path, compress_to_fp16=False)
+    assert 'type="FakeQuantize"' in path.read_text()
+    (actual,), (expected,) = (
+        fusecl.compile(fusecl.load_model(path))(images).values(),
+        on_openvino(ov, path, images),
+    )
+    np.savez("/tmp/ov-q.npz", actual, expected)

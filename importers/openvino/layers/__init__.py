@@ -12,6 +12,7 @@ from fusecl.importers.openvino.layers import (
     resampling,
     shapes,
     signals,
+    single_shot,
     slicing,
     windows,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "resampling",
     "shapes",
     "signals",
+    "single_shot",
     "slicing",
     "windows",
 ]

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, activations, conversions and `FakeQuantize`."""
+"""Layers that work element by element: arithmetic, comparisons, activations, conversions and rounding."""
 
 import functools
 from collections.abc import Callable

@@ -11,19 +11,34 @@ from fusecl.importers.openvino.layers.registry import layer
 from fusecl.importers.operators import regions, resampling
 from fusecl.ir.errors import UnsupportedError
 
-_FILTERS: dict[str, dict[str, Any]] = {
+_PILLOW = {"antialias": True, "coordinate_transformation_mode": "half_pixel", "exclude_outside": True}
+_MODES: dict[str, dict[str, Any]] = {
     "nearest": {"mode": "nearest"},
     "linear": {"mode": "linear", "exclude_outside": True},
     "linear_onnx": {"mode": "linear"},
     "cubic": {"mode": "cubic"},
-    "bilinear_pillow": {"mode": "linear", "exclude_outside": True, "antialias": True},
-    "bicubic_pillow": {"mode": "cubic", "exclude_outside": True, "antialias": True, "cubic_coeff_a": -0.5},
+    "bilinear_pillow": {"mode": "linear", **_PILLOW},
+    "bicubic_pillow": {"mode": "cubic", "cubic_coeff_a": -0.5, **_PILLOW},
 }
 
 
 def _scaled(n: int, scale: float) -> int:
     """OpenVINO allows for a scale that was rounded down."""
     return int(np.float32(int(n) * scale) + np.float32(1e-6))
+
+
+def _target(old: list[int], given: str, values: list[Any], mode: str) -> tuple[str, list[Any]]:
+    """The sizes or scales with which the shared operator gives OpenVINO's extents and positions."""
+    if any(map(is_from_data, values)):
+        raise UnsupportedError(f"its {given} depend on the data, but must follow from shapes alone")
+    if given == "sizes":
+        return given, values
+    pairs = list(zip(old, values, strict=True))
+    if "pillow" in mode:
+        return "sizes", [_scaled(n, scale) for n, scale in pairs]
+    return given, [
+        max(scale, _scaled(n, scale) / max(int(n), 1)) if scale % 1 else scale for n, scale in pairs
+    ]
 
 
 def _resized(
@@ -44,39 +59,28 @@ def _resized(
     pads_end: Any = (),
     cube_coeff: float = -0.75,
 ) -> Tensor:
-    if any(map(is_from_data, values := listed(targets[shape_calculation_mode]))):
-        raise UnsupportedError(
-            f"its {shape_calculation_mode} depend on the data, but must follow from shapes"
-        )
     before, after = ((listed(widths) + [0] * x.ndim)[: x.ndim] for widths in (pads_begin, pads_end))
     x = arrays.pad(x, list(zip(before, after, strict=True)))
-    options = {
-        # The plugin filters only volumes.
-        "antialias": antialias and mode == "linear" and x.ndim > 4,
+    axes = list(range(x.ndim)) if axes is None else listed(axes)
+    old = [x.shape[axis] for axis in axes]
+    given, values = _target(old, shape_calculation_mode, listed(targets[shape_calculation_mode]), mode)
+    changes = list(zip(values, old if given == "sizes" else [1] * len(old), strict=True))
+    # Other modes have no use for `antialias`, and with fewer than five axes OpenVINO drops it.
+    filters = antialias and mode == "linear" and x.ndim > 4
+    if filters and any(new < kept for new, kept in changes) and any(new > kept for new, kept in changes):
+        raise UnsupportedError("antialias=True is not supported if one axis shrinks and another grows")
+    options: dict[str, Any] = {
+        "antialias": filters,
         "coordinate_transformation_mode": coordinate_transformation_mode,
         "cubic_coeff_a": cube_coeff,
-        **_FILTERS[mode],
+        "nearest_mode": nearest_mode,
+        **_MODES[mode],
     }
-    axes = list(range(x.ndim)) if axes is None else listed(axes)
-    old, given = [x.shape[axis] for axis in axes], shape_calculation_mode
-    if options["antialias"] and mode == "linear":
-        factors = [value / (1 if given == "scales" else n) for n, value in zip(old, values, strict=True)]
-        if min(factors) < 1 < max(factors):
-            raise UnsupportedError("antialias=True is not supported if one axis shrinks and another grows")
-    if "pillow" in mode:
-        options["coordinate_transformation_mode"] = "half_pixel"
-        if given == "scales":
-            given, values = "sizes", list(map(_scaled, old, values))
-    if given == "scales":
-        pairs = zip(old, values, strict=True)
-        values = [
-            max(scale, _scaled(n, scale) / max(int(n), 1)) if scale % 1 else scale for n, scale in pairs
-        ]
     if mode != "nearest" or nearest_mode != "simple":
-        return resampling.resize(x, axes=axes, **{given: values}, nearest_mode=nearest_mode, **options)
-    for axis, n, value in zip(axes, old, values, strict=True):
-        rounding = "ceil" if value < (1 if given == "scales" else n) else "floor"
-        x = resampling.resize(x, axes=[axis], **{given: [value]}, nearest_mode=rounding, **options)
+        return resampling.resize(x, axes=axes, **options | {given: values})
+    for axis, (new, kept) in zip(axes, changes, strict=True):
+        own = {given: [new], "nearest_mode": "ceil" if new < kept else "floor"}
+        x = resampling.resize(x, axes=[axis], **options | own)
     return x
 
 

@@ -1,74 +1,24 @@
-"""`If`, `Loop` and `TensorIterator`. Their port maps become the bodies that the shared operators take."""
+"""`Loop` and `TensorIterator`. Each body is given the form that the shared `Loop` takes."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from fusecl.importers.arrays import Tensor, cast, filled, indexable
-from fusecl.importers.errors import ModelError
 from fusecl.importers.graph import Graph, Step
 from fusecl.importers.openvino.document import Layer, Net, child, required
 from fusecl.importers.openvino.element_types import DTYPES
+from fusecl.importers.openvino.port_maps import Translate, check_supplied, inner_value, links, operands_of
 from fusecl.importers.operators import control
 from fusecl.importers.shape_tensors import listed_values, tensor_of
 from fusecl.ir.errors import ShapeError, UnsupportedError
 from fusecl.ir.sizes import agree, least
 from fusecl.tracer.arrays.array import is_traced
 
-TAGS = {"If": ("then_body", "else_body"), "Loop": ("body",), "TensorIterator": ("body",)}
-"""Of each layer's bodies."""
-
-Translate = Callable[..., Graph]
 _COUNTER, _CONDITION = "counter", "condition"
-
-
-def nets(layer: Layer) -> list[Net]:
-    return [Net(child(layer.element, tag)) for tag in TAGS.get(layer.kind, ())]
-
-
-def _links(port_map: Element, tag: str) -> list[Element]:
-    """The entries that lead to a port of the layer, in the order of those ports."""
-    found = [(int(required(x, "external_port_id")), x) for x in port_map.findall(tag)]
-    return [x for port, x in sorted(found, key=lambda pair: pair[0]) if port >= 0]
-
-
-def _inner(net: Net, link: Element) -> str:
-    return net.value_at(required(link, "internal_layer_id"), "Parameter" if link.tag == "input" else "Result")
-
-
-def _sources(net: Net, port_map: Element) -> dict[str, int]:
-    """Which operand each parameter of a body gets."""
-    return {_inner(net, x): int(required(x, "external_port_id")) for x in _links(port_map, "input")}
-
-
-def _check_supplied(graph: Graph, supplied: Mapping[str, int], inputs: Sequence[str]) -> None:
-    if any(name not in supplied for name in graph.captured):
-        raise ModelError("its port map leaves a parameter of its body without a value")
-    if any(k >= len(inputs) for k in supplied.values()):
-        raise ModelError(f"its port map names more than its {len(inputs)} inputs")
-
-
-def _run_branch(branches: Sequence[tuple[Graph, Mapping[str, int]]], *operands: Tensor) -> Sequence[Tensor]:
-    first, second = (
-        control.Body(graph, {name: operands[k] for name, k in sources.items()}, ())
-        for graph, sources in branches
-    )
-    return control.branch(operands[0], then_branch=first, else_branch=second)
-
-
-def _branch_step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
-    branches, static = [], set()
-    for net, tag in zip(nets(layer), ("then_port_map", "else_port_map"), strict=True):
-        port_map = child(layer.element, tag)
-        graph = translate(net, [], [_inner(net, x) for x in _links(port_map, "output")])
-        _check_supplied(graph, sources := _sources(net, port_map), inputs)
-        branches.append((graph, sources))
-        static |= {inputs[sources[name]] for name in graph.known_first() if name in sources}
-    outputs = [port.value for port in layer.outputs]
-    return Step(layer.label, inputs, outputs, functools.partial(_run_branch, branches), frozenset(static))
 
 
 @dataclass(frozen=True)
@@ -159,12 +109,12 @@ def _counter_as(dtype: np.dtype[np.generic], rank: int, counter: Tensor) -> list
 
 def _special(net: Net, port_map: Element, purpose: str) -> str | None:
     link = port_map.find(f"*[@purpose='{purpose}']")
-    return None if link is None else _inner(net, link)
+    return None if link is None else inner_value(net, link)
 
 
-def _loop_step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
-    (net,), port_map = nets(layer), child(layer.element, "port_map")
-    sources, cuts, added = _sources(net, port_map), {}, []
+def loop_step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
+    (net,), port_map = layer.bodies, child(layer.element, "port_map")
+    sources, cuts, added = operands_of(net, port_map), {}, []
     following = {
         net.value_at(required(x, "to-layer"), "Parameter"): net.value_at(required(x, "from-layer"), "Result")
         for x in layer.element.findall("back_edges/edge")
@@ -174,14 +124,14 @@ def _loop_step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
         run = functools.partial(_counter_as, DTYPES[port.element_type], len(port.shape))
         added.append(Step("its counter", [_COUNTER], [counter], run))
         following.pop(counter, None)
-    for link in _links(port_map, "input"):
+    for link in links(port_map, "input"):
         if cut := _Slicing.of(link):
-            part = _inner(net, link)
+            part = inner_value(net, link)
             sources[whole := f"all of {part}"] = sources.pop(part)
             cuts[sources[whole]] = cut
             added.append(Step("its sliced input", [whole, _COUNTER], [part], cut.part))
 
-    wanted = [(_inner(net, link), _Slicing.of(link)) for link in _links(port_map, "output")]
+    wanted = [(inner_value(net, link), _Slicing.of(link)) for link in links(port_map, "output")]
     carried, parts = list(following.values()), [value for value, cut in wanted if cut]
     kept = list(dict.fromkeys(value for value, cut in wanted if not cut and value not in carried))
     carried += kept
@@ -189,7 +139,7 @@ def _loop_step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
     takes = [_COUNTER, _CONDITION, *following, *(f"last of {value}" for value in kept)]
     gives = [_special(net, port_map, "execution_condition") or _CONDITION, *carried, *parts]
     body = translate(net, takes, gives, added=added)
-    _check_supplied(body, sources, inputs)
+    check_supplied(body, sources, inputs)
 
     is_counted, initial = layer.kind == "Loop", [sources[name] for name in following]
     loop = _Loop(body, is_counted, initial, {name: sources[name] for name in body.captured}, cuts, results)
@@ -197,8 +147,3 @@ def _loop_step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
     static = {inputs[sources[name]] for name in body.known_first() if name in body.captured}
     static.update(filter(None, control.static_operands(body, outer)))
     return Step(layer.label, inputs, [port.value for port in layer.outputs], loop, frozenset(static))
-
-
-def step(layer: Layer, inputs: list[str], translate: Translate) -> Step:
-    """`translate` makes the graph of a body from its inputs and outputs."""
-    return (_branch_step if layer.kind == "If" else _loop_step)(layer, inputs, translate)
