@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecl.importers.arrays import Tensor, cast, indexable
-from fusecl.importers.narrow import fields_of
+from fusecl.importers.narrow import unpacked
 
 DTYPES: dict[str, np.dtype[Any]] = {
     "boolean": np.dtype(bool),
@@ -32,7 +32,7 @@ class Coding:
         if self.bits >= 8:
             return self.values[octets.view(f"<u{self.bits // 8}")].reshape(shape)
         is_aligned = bool(shape) and shape[-1] * self.bits % 8 == 0
-        codes = fields_of(octets.reshape((*shape[:-1], -1)) if is_aligned else octets, self.bits)
+        codes = unpacked(octets.reshape((*shape[:-1], -1, 1) if is_aligned else (-1, 1)), self.bits)
         codes = codes[..., ::-1] if self.starts_high else codes
         codes = (codes if is_aligned else codes.reshape(-1)[: math.prod(shape)]).reshape(shape)
         if self.values.dtype.kind == "f":

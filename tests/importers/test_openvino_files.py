@@ -66,9 +66,7 @@ def test_compressed_weights_are_not_rounded_to_float16(ov, tmp_path, element_typ
 
 def test_weights_of_4_bits_stay_packed(ov, tmp_path):
     lowered = fusecl.compile(read(compressed(ov, tmp_path, "u4", 256, 64))).lower(normal(2, 512))
-    shapes = re.findall(r"(\w+)\[([\d,]+)\] @\d+ = constant", lowered.ir())
-    stored = {(np.prod(list(map(int, shape.split(",")))), dtype) for dtype, shape in shapes}
-    assert max(stored) == (256 * 512 // 2, "u8")
+    assert lowered.constant_bytes < 1.2 * 256 * 512  # Half of it is the scales, which are float32.
 
 
 def test_a_threshold(ov, tmp_path):

@@ -165,9 +165,18 @@ def test_a_quantised_resnet(ov, torch, transformers, tmp_path):
     onnxruntime.disable_telemetry_events()
     quantization.quantize_static(plain, qdq, Calibration(), **options)
     ov.save_model(ov.convert_model(qdq), path, compress_to_fp16=False)
-    assert 'type="FakeQuantize"' in path.read_text()
-    (actual,), (expected,) = (
-        fusecl.compile(fusecl.load_model(path))(images).values(),
-        on_openvino(ov, path, images),
-    )
-    np.savez("/tmp/ov-q.npz", actual, expected)
+
+    # The first layers, all as outputs, since OpenVINO leaves out a rounding when it fuses a residual sum.
+    whole = ov.Core().read_model(path)
+    early = [x for x in whole.get_ordered_ops() if x.get_type_name() == "FakeQuantize"][:8]
+    cut = fusecl.load_model(path, [x.get_friendly_name() for x in early])
+    reference = ov.Model([x.output(0) for x in early], whole.get_parameters())
+    results = fusecl.compile(cut)(images).values()
+    for actual, expected in zip(results, on_openvino(ov, reference, images), strict=True):
+        assert np.isclose(actual, expected, rtol=1e-5).mean() > 0.9999
+
+    # A last-bit difference moves an activation by a whole step, so later only directions are compared.
+    (actual,) = fusecl.compile(fusecl.load_model(path))(images).values()
+    (expected,) = on_openvino(ov, path, images)
+    assert actual.argmax(axis=1).tolist() == expected.argmax(axis=1).tolist()
+    assert min(np.corrcoef(*pair)[0, 1] for pair in zip(actual, expected, strict=True)) > 0.98

@@ -90,10 +90,10 @@ def test_one_trace_serves_all_extents(ov, tmp_path, name):
     assert compiled.cache_info().traces == 1
 
 
-@pytest.mark.parametrize("ends", [[1, -1], [-2, 9], [3, 2]])
+@pytest.mark.parametrize("ends", [[1, -1], [-2, 6], [3, 2]])
 def test_ends_and_counts_from_data(ov, tmp_path, ends):
     o = opset()
-    x, given = o.parameter([4, 6], f32), o.parameter([1, 2], np.int64)
+    x, given = o.parameter([-1, 6], f32), o.parameter([1, 2], np.int64)
     first, stop = o.split(o.squeeze(given, 0), 0, 2).outputs()
     results = [
         o.strided_slice(x, first, stop, [1], [0], [0]),

@@ -6,10 +6,11 @@ import numpy as np
 
 from fusecl.importers import arrays
 from fusecl.importers.arrays import Tensor, cast, listed
-from fusecl.importers.extents import is_from_data
 from fusecl.importers.openvino.layers.registry import layer
 from fusecl.importers.operators import regions, resampling
 from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import is_counted
+from fusecl.tracer.arrays.array import is_traced
 
 _PILLOW = {"antialias": True, "coordinate_transformation_mode": "half_pixel", "exclude_outside": True}
 _MODES: dict[str, dict[str, Any]] = {
@@ -29,7 +30,7 @@ def _scaled(n: int, scale: float) -> int:
 
 def _target(old: list[int], given: str, values: list[Any], mode: str) -> tuple[str, list[Any]]:
     """The sizes or scales with which the shared operator gives OpenVINO's extents and positions."""
-    if any(map(is_from_data, values)):
+    if any(map(is_traced, values)):
         raise UnsupportedError(f"its {given} depend on the data, but must follow from shapes alone")
     if given == "sizes":
         return given, values
@@ -37,7 +38,8 @@ def _target(old: list[int], given: str, values: list[Any], mode: str) -> tuple[s
     if "pillow" in mode:
         return "sizes", [_scaled(n, scale) for n, scale in pairs]
     return given, [
-        max(scale, _scaled(n, scale) / max(int(n), 1)) if scale % 1 else scale for n, scale in pairs
+        scale if scale % 1 == 0 or is_counted(n) else max(scale, _scaled(n, scale) / max(int(n), 1))
+        for n, scale in pairs
     ]
 
 
