@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fusecl.importers.arrays import Tensor, cast, filled, indexable
+from fusecl.importers.arrays import Tensor, cast, checked_shape, filled, indexable
 from fusecl.importers.graph import Graph, Step
 from fusecl.importers.openvino.document import Layer, Net, child, required
 from fusecl.importers.openvino.element_types import DTYPES
@@ -52,7 +52,13 @@ class _Slicing:
 
     def part(self, x: Tensor, counter: Tensor) -> list[Tensor]:
         first = counter * self.stride if self.stride > 0 else (counter + 1) * self.stride
-        return [np.take(indexable(x, counter), first + np.arange(self.part_size), self.axis)]
+        return [
+            np.take(
+                indexable(x, counter),
+                first + np.arange(*checked_shape([self.part_size], np.int64)),
+                self.axis,
+            )
+        ]
 
     def joined(self, parts: Tensor) -> Tensor:
         shape, axis = list(parts.shape[1:]), self.axis % (parts.ndim - 1)
@@ -93,13 +99,13 @@ class _Loop:
 
     def __call__(self, *operands: Tensor) -> list[Tensor]:
         body = control.Body(self.body, {name: operands[k] for name, k in self.captured.items()}, ())
-        carries = [operands[k] for k in self.initial]
+        count, carries = self._trip_count(operands), [operands[k] for k in self.initial]
         if kept := len(self.body.inputs) - 2 - len(carries):
             # One step shows the shapes of those carries. The compiler drops its arithmetic.
             sample = body(np.array(0, np.int64), np.array(True), *carries, *[None] * kept)
             carries += [filled(x.shape, x.dtype.type(0)) for x in sample[1 + len(carries) :][:kept]]
         condition = operands[1] if self.is_counted else None
-        values = control.loop(self._trip_count(operands), condition, *carries, body=body)
+        values = control.loop(count, condition, *carries, body=body)
         return [cut.joined(values[k]) if cut else values[k] for k, cut in self.results]
 
 

@@ -159,6 +159,7 @@ def windows():
         options = window | {"auto_pad": rule, "output_padding": [1, 0]}
         yield case("ConvolutionBackpropData", 1, IMAGE, normal(4, 3, 3, 3), *extents, **options)
     yield case("GroupConvolutionBackpropData", 1, IMAGE, normal(2, 2, 3, 3, 2), **window)
+    yield from (case("Col2Im", 15, normal(*batch, 8, 6), [5, 6], [2, 2], **window) for batch in ([], [2]))
     yield case("AdaptiveMaxPool", 8, np.round(IMAGE), [2, 4], index_element_type="i32")
 
 

@@ -80,6 +80,15 @@ def test_distilgpt2(ov, transformers, converted):
     assert_close(ov, path, tokens(3, 12), tokens(2, 20), dynamic=True)
 
 
+def test_a_llama(ov, torch, transformers, converted):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    network = transformers.AutoModelForCausalLM.from_pretrained(
+        name, dtype=torch.float32, num_hidden_layers=3
+    )
+    path = converted(network, lambda f, ids: f(ids, use_cache=False).logits, tokens(2, 9)[0])
+    assert_close(ov, path, tokens(3, 12)[:1], tokens(2, 20)[:1], dynamic=True)
+
+
 def test_dinov2(ov, transformers, converted):
     """A vision transformer, whose positions are resized to the image."""
     network = transformers.AutoModel.from_pretrained("facebook/dinov2-small")

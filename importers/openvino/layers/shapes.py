@@ -92,7 +92,7 @@ def range_of(start: Any, stop: Any, step: Any, *, output_type: str | None = None
 
 @layer("Eye", sizes=["rows", "columns", "batch"])
 def eye(rows: Any, columns: Any, diagonal: Tensor, batch: Any = (), *, output_type: str) -> Tensor:
-    matrix = arrays.filled([single(rows), single(columns)], np.False_)
+    matrix = arrays.filled([single(rows), single(columns)], DTYPES[output_type].type(0))
     return arrays.filled([*batch, *matrix.shape], shapes.eye_like(matrix, k=diagonal.reshape(())))
 
 

@@ -109,6 +109,22 @@ def deformable_convolution(
     )
 
 
+@layer("Col2Im", static=["kernel"], sizes=["extents"], widen=True)
+def col2im(
+    columns: Tensor,
+    extents: list[int],
+    kernel: list[int],
+    *,
+    strides: Any,
+    dilations: Any,
+    pads_begin: Widths,
+    pads_end: Widths,
+) -> Tensor:
+    options = {"strides": strides, "dilations": dilations, "pads": pads_begin + pads_end}
+    image = regions.col2im(columns if columns.ndim == 3 else columns[None], extents, kernel, **options)
+    return image if columns.ndim == 3 else image[0]
+
+
 def _rounds_up(x: Tensor, window: Window, rounding_type: str) -> bool:
     if rounding_type == "ceil":
         axes = zip(x.shape[2:], window.size, window.dilations, window.strides, window.padding, strict=True)
