@@ -166,6 +166,7 @@ def test_coded_weights_are_held_to_the_limit_on_size(ov, tmp_path):
         read(path)
 
 
+@pytest.mark.heavy
 def test_no_other_package_is_needed(ov, tmp_path):
     code = """
 import sys

@@ -1,9 +1,14 @@
 """Every layer and attribute against OpenVINO. The cases of a family stand side by side in one file."""
 
+import re
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
+
+import fusecl
+from fusecl.importers.openvino.layers.registry import LAYERS
 
 from .models import normal
 from .openvino_models import assert_agrees, case, saved_side_by_side
@@ -340,3 +345,45 @@ FAMILIES = [
 @pytest.mark.parametrize("family", FAMILIES)
 def test_layers(ov, tmp_path, family):
     assert_agrees(ov, *saved_side_by_side(ov, tmp_path, family()))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("family", FAMILIES)
+def test_layers_on_the_device(ov, tmp_path, family):
+    cases = list(family())
+    for start in range(0, len(cases), 20):
+        assert_agrees(ov, *saved_side_by_side(ov, tmp_path, cases[start : start + 20]), on_device=True)
+
+
+BOXES = np.abs(normal(1, 3, 4))
+REFUSED = {
+    "the input sink": case(
+        "ScaledDotProductAttention", 13, *[IMAGE] * 3, f32(0), f32(1), IMAGE[..., :1], causal=False
+    ),
+    "size=2": case("LRN", 1, IMAGE, [1], alpha=1.0, beta=1.0, bias=1.0, size=2),
+    "soft_nms_sigma": case("NonMaxSuppression", 9, BOXES, normal(1, 1, 3), 3, *f32([0.5, 0, 0.5])),
+    "antialias=True": case(
+        "Interpolate",
+        11,
+        IMAGE[None],
+        [2, 9],
+        [3, 4],
+        mode="linear",
+        antialias=True,
+        shape_calculation_mode="sizes",
+    ),
+    "two spatial axes": case("DepthToSpace", 1, CUBE, mode="depth_first", block_size=2),
+}
+
+
+@pytest.mark.parametrize("text", REFUSED)
+def test_what_is_not_implemented_is_refused_by_name(ov, tmp_path, text):
+    path, x = saved_side_by_side(ov, tmp_path, [REFUSED[text]])
+    with pytest.raises(fusecl.UnsupportedError, match=text):
+        fusecl.load_model(path)(x)
+
+
+def test_the_docs_list_every_layer():
+    page = (Path(__file__).parents[2] / "docs/openvino.md").read_text(encoding="utf-8")
+    table = page.split("## Layers")[1].split("\n\n")[1]
+    assert set(re.findall(r"`(\w+)`", table)) == {*LAYERS, "If", "Loop", "TensorIterator"}

@@ -10,7 +10,7 @@ from fusecl.importers.openvino.layers.registry import layer, shared
 from fusecl.importers.operators import normalization
 from fusecl.ir.errors import UnsupportedError
 
-layer("SoftMax", "Softmax", widen=True)(lambda x, *, axis=1: shared("Softmax")(x, axis=axis))
+layer("SoftMax", widen=True)(lambda x, *, axis=1: shared("Softmax")(x, axis=axis))
 layer("LogSoftmax", widen=True)(lambda x, *, axis=1: shared("LogSoftmax")(x, axis=axis))
 
 
