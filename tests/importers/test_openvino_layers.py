@@ -344,8 +344,8 @@ FAMILIES = [
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_layers(ov, tmp_path, family):
-    """Of the many ways to resize, a seventh meets each mode, transform and target. The heavy test has all."""
-    cases = list(family())[:: 7 if family is resizing else 1]
+    """The long products of options are thinned, by steps that still meet every value. See below for all."""
+    cases = list(family())[:: {resizing: 7, sampling: 5}.get(family, 1)]
     assert_agrees(ov, *saved_side_by_side(ov, tmp_path, cases))
 
 

@@ -79,10 +79,11 @@ def _resized(
         **_MODES[mode],
     }
     if mode != "nearest" or nearest_mode != "simple":
-        return resampling.resize(x, axes=axes, **options | {given: values})
+        options[given] = values
+        return resampling.resize(x, axes=axes, **options)
     for axis, (new, kept) in zip(axes, changes, strict=True):
-        own = {given: [new], "nearest_mode": "ceil" if new < kept else "floor"}
-        x = resampling.resize(x, axes=[axis], **options | own)
+        options |= {given: [new], "nearest_mode": "ceil" if new < kept else "floor"}
+        x = resampling.resize(x, axes=[axis], **options)
     return x
 
 
