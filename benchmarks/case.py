@@ -91,6 +91,8 @@ class Case:
     """How many slices along `slice_axis` are checked, if the usual number would take too long."""
     chaotic: float = 0
     """The share of the elements that rounding may change altogether."""
+    tolerance: float | None = None
+    """For a program that rounds to 8 bits as it goes, where a last bit decides a whole step."""
     is_timed_from_host: bool = True
 
 

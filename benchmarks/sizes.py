@@ -16,6 +16,7 @@ import numpy as np
 import fusecl
 from benchmarks import transformer_ports
 from benchmarks.case import Options
+from benchmarks.models import minilm_file
 
 Work = Callable[[], list[Any]]
 
@@ -76,9 +77,7 @@ def _compare(
 
 def _minilm_file(options: Options, folder: str) -> Path:
     if not (options.on_gpu or options.tiny):
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+        return minilm_file()
     path = Path(folder, "minilm.onnx")
     path.write_bytes(transformer_ports.random_minilm(*(1, 64) if options.tiny else ()))
     return path

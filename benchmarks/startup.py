@@ -1,7 +1,11 @@
 """What a user waits for besides kernels: first calls, the overhead of a call, and the compiler itself."""
 
+import itertools
 import multiprocessing
 import os
+import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,7 +19,7 @@ import fusecl
 from benchmarks import bare
 from benchmarks.case import Options
 from benchmarks.clock import median_seconds
-from benchmarks.models import images, resnet_weights
+from benchmarks.models import images, minilm_file, resnet_weights
 
 _CACHE_VARIABLES = ("FUSECL_CACHE_DIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 """Drivers keep caches of their own, which a cold start must not find."""
@@ -57,6 +61,33 @@ def resnet_first_call(options: Options) -> str:
 def small_first_call(options: Options) -> str:
     with tempfile.TemporaryDirectory() as cache:
         return f"{_in_new_process(_first_small_call, options, cache):.3f} s, once the driver has started"
+
+
+_FEED = """
+import sys
+import numpy as np
+feed = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), np.ones((1, 128), np.int64))
+"""
+_FIRST_RESULTS = {
+    "fusecl": "import fusecl; fusecl.compile(fusecl.load_model(sys.argv[1]))(**feed)",
+    "ONNX Runtime": "import onnxruntime as ort; ort.disable_telemetry_events(); "
+    "ort.InferenceSession(sys.argv[1]).run(None, feed)",
+}
+
+
+def model_first_result(options: Options) -> str:
+    """From the start of a process to its end, as the median of five in turn with the peer's."""
+    path, times = minilm_file(), {name: list[float]() for name in _FIRST_RESULTS}
+    with tempfile.TemporaryDirectory() as cache:
+        variables = os.environ | dict.fromkeys(_CACHE_VARIABLES, cache)
+        for _, (name, code) in itertools.product(range(6), _FIRST_RESULTS.items()):
+            command = [sys.executable, "-c", _FEED + code, path]
+            times[name].append(_seconds(partial(subprocess.run, command, env=variables, check=True)))
+    ours, theirs = (statistics.median(x[1:]) for x in times.values())
+    return (
+        f"{times['fusecl'][0]:.2f} s with empty caches, and {ours:.2f} s with warm ones: "
+        f"{ours / theirs:.2f}× ONNX Runtime's {theirs:.2f} s"
+    )
 
 
 def _over_bare_launch(call: Callable[[], object], options: Options) -> str:
@@ -101,6 +132,7 @@ def long_program(options: Options) -> str:
 
 ROWS = {
     "ResNet-18's first call": resnet_first_call,
+    "MiniLM's first result": model_first_result,
     "a small first call": small_first_call,
     "a warm tiny call": warm_tiny_call,
     "a warm call with state": warm_call_with_state,

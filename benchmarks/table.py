@@ -63,7 +63,7 @@ def _compare_case(case: Case, options: Options) -> tuple[dict[str, float | None]
         try:
             contender = set_up(case, options)
             error = _error(contender, expected, case)
-            if error <= _tolerance(options):
+            if error <= (case.tolerance or _tolerance(options)):
                 seconds = median_seconds(contender.call, options.tiny)
             text = f"{seconds * 1e3:10.3f} ms   error {error:.0e}" if seconds else f"WRONG: error {error:.1e}"
         except ModuleNotFoundError as missing:
