@@ -14,8 +14,10 @@ from fusecl.ir.errors import OutOfMemoryError
 from fusecl.ir.formula import Values
 from fusecl.ir.guards import Guard
 from fusecl.options import Options
+from fusecl.passes.sizes.bounds import Bounds
 from fusecl.runtime.device import Device, refuse_if_forked
 from fusecl.runtime.executable import Executable
+from fusecl.stored.catalogue import Catalogue, catalogue_for, is_stored
 from fusecl.tracer.boundary import Traced, trace_function
 from fusecl.tracer.state.reads import Changed
 from fusecl.tracer.trace import user_source
@@ -49,6 +51,7 @@ class Cache:
         self._entries: dict[Key, list[Entry]] = {}
         """For each signature, the entries for the states that it has met, the latest first."""
         self._families: dict[Key, Family] = {}
+        self._catalogues: dict[Key, Catalogue | None] = {}
         self._lock = threading.RLock()
         self.builds, self._compilations, self._has_warned = 0, 0, False
 
@@ -61,6 +64,7 @@ class Cache:
     def drop_traces(self) -> None:
         self._entries.clear()
         self._families.clear()
+        self._catalogues.clear()
 
     def forget(self, receiver: object) -> None:
         for table in (self._entries, self._families):
@@ -87,6 +91,8 @@ class Cache:
                 return found, call
             if isinstance(shared := self._shared(call), SharedTrace):
                 return self._new_entry(shared, call), call
+            if restored := self._restored(call, {}):
+                return restored, call
             cause = shared or found
             if isinstance(cause, Changed):
                 self._binder.lessons.varying.add(cause.path)
@@ -96,10 +102,14 @@ class Cache:
                 self._warn_of_retracing(call, cause, result[1])
             return result[0], call
 
-    def grow(self, entry: Entry, call: Call, rooms: Values) -> None:
-        """Puts an entry with more room before `entry`."""
+    def grow(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any], rooms: Values) -> None:
+        """Puts an entry with more room before `entry`, or one that can be given more."""
+        call = Call(self._binder, args, kwargs)
         with self._lock:
-            self._new_entry(entry.trace, call, rooms)
+            if entry.trace:
+                self._new_entry(entry.trace, call, rooms)
+            elif not self._restored(call, rooms):
+                self._attempted(args, kwargs, self._adopted)
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
         """A call that a trace with run-time sizes serves is shown as it would run."""
@@ -115,7 +125,7 @@ class Cache:
 
         call = Call(self._binder, args, kwargs)
         with self._lock:
-            is_open = call.key not in self._entries or self._entries[call.key][0].trace.traced.sizing.origins
+            is_open = call.key not in self._entries or self._entries[call.key][0].traced.sizing.origins
             if is_open and isinstance(shared := self._shared(call), SharedTrace):
                 return lower(shared, call)
         return self._attempted(args, kwargs, lower, Family(self._options.dynamic))[0]
@@ -136,7 +146,7 @@ class Cache:
             except Changed as error:
                 cause = cause or error.with_traceback(None)
                 continue
-            if not (guard := trace.broken_guard(trace.sizes(values, call.objects))):
+            if not (guard := trace.scope.broken_guard(trace.sizes(values, call.objects))):
                 return trace
             cause = cause or guard
         return cause
@@ -144,16 +154,41 @@ class Cache:
     def _new_entry(self, trace: SharedTrace, call: Call, rooms: Values | None = None) -> Found:
         values = [*call.values, *trace.traced.state.values(call.objects)]
         wanted, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
-        executable, sizes = trace.plan(wanted, device, functools.partial(self._built, trace.traced, device))
-        entry = Entry(self._name, executable, trace, sizes)
+
+        def build(symbols: Symbols, bounds: Bounds) -> Executable:
+            catalogue, own_rooms = self._catalogue(call), {k: wanted[k] for k in trace.rooms}
+            keep = functools.partial(catalogue.add, trace, own_rooms, bounds) if catalogue else None
+            executable = built(trace.traced.graph, self._options, device, symbols, keep)
+            self.builds += 1
+            return executable
+
+        executable, sizes = trace.plan(wanted, device, build)
+        return self._added(call, Entry(self._name, executable, trace.traced, sizes, trace)), values
+
+    def _added(self, call: Call, entry: Entry) -> Entry:
         self._entries[call.key] = [entry, *self._entries.get(call.key, ())][:_MOST_STATES]
         _keep_latest(self._entries)
-        return entry, values
+        return entry
 
-    def _built(self, traced: Traced, device: Device, symbols: Symbols) -> Executable:
-        executable = built(traced.graph, self._options, device, symbols)
-        self.builds += 1
-        return executable
+    def _catalogue(self, call: Call) -> Catalogue | None:
+        if not is_stored(self._function):
+            return None
+        if (key := call.lengths()[0]) not in self._catalogues:
+            self._catalogues[key] = catalogue_for(
+                self._function, self._options, call, self._device(call.values)
+            )
+            _keep_latest(self._catalogues)
+        return self._catalogues[key]
+
+    def _restored(self, call: Call, rooms: Values) -> Found | None:
+        """From a plan that an earlier process has stored."""
+        if not ((catalogue := self._catalogue(call)) and (restored := catalogue.restored(call, rooms))):
+            return None
+        key, lengths = call.lengths()
+        self._family(key).note(lengths, restored.scope)
+        self.builds += restored.is_new
+        entry = Entry(self._name, restored.executable, restored.traced, restored.sizes, None)
+        return self._added(call, entry), call.values
 
     def _adopted(self, trace: SharedTrace, call: Call, family: Family) -> tuple[Found, Key | None]:
         """With the key of the call before."""

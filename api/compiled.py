@@ -76,7 +76,7 @@ class Compiled:
                 return entry.run(values, objects, keys)
             except Outgrown as outgrown:
                 rooms = outgrown.rooms
-            self._cache.grow(entry, Call(self._binder, args, kwargs), rooms)
+            self._cache.grow(entry, args, kwargs, rooms)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace, optimise and generate code, but run nothing. A `Spec` may stand for an array."""
@@ -86,8 +86,8 @@ class Compiled:
         """Time each kernel on the device. The arguments and the state are not changed."""
         runs: list[dict[Launch, list[float]]] = []
         while len(runs) < RUNS:
-            entry, values, call = self._prepared(args, kwargs)
-            state = entry.trace.traced.state
+            entry, values, _ = self._prepared(args, kwargs)
+            state = entry.traced.state
             state.put_keys(values, dict.fromkeys(state.generators, np.uint64(len(runs))))
             copies, seconds = (
                 copied_arguments(values[: entry.inputs], entry.executable.written),
@@ -98,7 +98,7 @@ class Compiled:
                 entry.executable(copies, entry.on_device, entry.sized, seconds)
                 runs.append(seconds)
             except Outgrown as outgrown:
-                self._cache.grow(entry, call, outgrown.rooms)
+                self._cache.grow(entry, args, kwargs, outgrown.rooms)
         return profile_of(runs)
 
     def cache_info(self) -> CacheInfo:

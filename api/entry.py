@@ -13,6 +13,7 @@ from fusecl.ir.formula import Values
 from fusecl.runtime.aliasing import are_safe_to_write, refuse_unsafe_writes
 from fusecl.runtime.executable import Executable
 from fusecl.tracer.arrays.scratch import whole_of
+from fusecl.tracer.boundary import Traced
 from fusecl.tracer.sizing import SIZES
 from fusecl.tracer.state.captures import Lessons, argument_root
 from fusecl.tracer.state.reads import Changed, Path
@@ -24,8 +25,11 @@ class StaleCaptureWarning(UserWarning):
 
 
 class Entry:
-    def __init__(self, name: str, executable: Executable, trace: SharedTrace, sizes: Values) -> None:
-        self.trace, traced = trace, trace.traced
+    def __init__(
+        self, name: str, executable: Executable, traced: Traced, sizes: Values, trace: SharedTrace | None
+    ) -> None:
+        """A plan from the disk has no `trace` from which others could be built."""
+        self.trace, self.traced = trace, traced
         self._name, self.executable, self.on_device = name, executable, traced.on_device
         self._assemble, self._state, self.inputs = traced.assemble, traced.state, len(traced.graph.inputs)
         self._parameters, self._sizes = traced.graph.inputs, sizes

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from fusecl.arguments import Call, Place
 from fusecl.ir.formula import Formula, Values
 from fusecl.ir.guards import Guard
-from fusecl.passes.sizes.bounds import Bounds, Volumes, with_ranges
+from fusecl.passes.sizes.bounds import Bounds, BoundsChooser, with_ranges
 from fusecl.runtime.device import Device, connect
 from fusecl.runtime.executable import Executable
 from fusecl.tracer.boundary import Traced
+from fusecl.tracer.sizing import Origin
 
 _MOST_PLANS = 8
 _MOST_TRACES = 16
@@ -26,6 +27,30 @@ class _Plan(NamedTuple):
     executable: Executable
 
 
+class Scope(NamedTuple):
+    """The calls of a family that one trace serves."""
+
+    fixed: Lengths
+    origins: Mapping[int, Origin]
+    guards: Sequence[Guard]
+
+    def fits(self, lengths: Lengths) -> bool:
+        """An empty array has a trace of its own."""
+        return all(
+            self.fixed[place] == n if place in self.fixed else n or place[1] is None
+            for place, n in lengths.items()
+        )
+
+    def sizes(self, values: Sequence[Any], objects: Sequence[Any]) -> dict[int, int]:
+        return {
+            k: objects[at] if axis is None else values[at].shape[axis]
+            for k, (at, axis) in self.origins.items()
+        }
+
+    def broken_guard(self, sizes: Values) -> Guard | None:
+        return next((guard for guard in self.guards if not guard.holds(sizes)), None)
+
+
 class SharedTrace:
     """A trace, and its plans. Each plan serves the sizes within its bounds."""
 
@@ -33,36 +58,22 @@ class SharedTrace:
         """`has_varied` says whether the sizes are known to change, and not just declared to."""
         self._has_varied = has_varied
         self.traced, self._guards = traced, traced.sizing.guards
-        self._fixed = {place: n for place, n in lengths.items() if place not in varying}
-        self._volumes = Volumes(traced.graph, self._guards)
+        fixed = {place: n for place, n in lengths.items() if place not in varying}
+        self.scope = Scope(fixed, traced.sizing.origins, list(self._guards))
+        self._chooser = BoundsChooser(traced.graph, self._guards)
         self.rooms = {k: self._guards.examples[k] for k in traced.graph.demands}
         """The most that the lengths without a limit have needed."""
         self._plans: list[_Plan] = []
 
-    def fits(self, lengths: Lengths) -> bool:
-        """An empty array has a trace of its own."""
-        return all(
-            self._fixed[place] == n if place in self._fixed else n or place[1] is None
-            for place, n in lengths.items()
-        )
-
     def sizes(self, values: Sequence[Any], objects: Sequence[Any]) -> Values:
-        origins = self.traced.sizing.origins.items()
-        return {
-            k: objects[at] if axis is None else values[at].shape[axis] for k, (at, axis) in origins
-        } | self.rooms
-
-    def broken_guard(self, sizes: Values) -> Guard | None:
-        return next((guard for guard in self._guards if not guard.holds(sizes)), None)
+        return self.scope.sizes(values, objects) | self.rooms
 
     def _serving(self, sizes: Values, device: Device) -> _Plan | None:
-        return next(
-            (x for x in self._plans if x.device is device and self._volumes.serves(x.bounds, sizes)), None
-        )
+        return next((x for x in self._plans if x.device is device and x.bounds.serves(sizes)), None)
 
     def _new_bounds(self, sizes: Values, device: Device) -> Bounds:
         largest = connect(device).pool.largest if self._guards.symbols else 0
-        return self._volumes.bounds(sizes, largest, self._has_varied or bool(self._plans))
+        return self._chooser.bounds(sizes, largest, self._has_varied or bool(self._plans))
 
     def symbols(self, sizes: Values, device: Device) -> Symbols:
         """With the bounds of the plan that serves these sizes, or that would be built for them."""
@@ -70,16 +81,19 @@ class SharedTrace:
         return with_ranges(self._guards, (plan.bounds if plan else self._new_bounds(sizes, device)).ranges)
 
     def plan(
-        self, sizes: Values, device: Device, build: Callable[[Symbols], Executable]
+        self, sizes: Values, device: Device, build: Callable[[Symbols, Bounds], Executable]
     ) -> tuple[Executable, Values]:
         """With the sizes, in which each room is as large as the plan allows."""
         if not (plan := self._serving(sizes, device)):
             bounds = self._new_bounds(sizes, device)
-            plan = _Plan(bounds, device, build(with_ranges(self._guards, bounds.ranges)))
+            plan = _Plan(bounds, device, build(with_ranges(self._guards, bounds.ranges), bounds))
             self._plans = [plan, *self._plans][:_MOST_PLANS]
         self.rooms = {k: sizes[k] for k in self.rooms}
-        rooms = {k: plan.bounds.ranges[k][1] for k in self.rooms if k in plan.bounds.ranges}
-        return plan.executable, {**sizes, **rooms}
+        return plan.executable, {**sizes, **widest(self.rooms, plan.bounds)}
+
+
+def widest(rooms: Values, bounds: Bounds) -> dict[int, int]:
+    return {k: bounds.ranges[k][1] if k in bounds.ranges else n for k, n in rooms.items()}
 
 
 class Family:
@@ -98,7 +112,7 @@ class Family:
         return self._first is not None
 
     def traces_for(self, lengths: Lengths) -> Iterator[SharedTrace]:
-        return (x for x in self._traces if x.fits(lengths))
+        return (x for x in self._traces if x.scope.fits(lengths))
 
     def attempts(self, call: Call, lengths: Lengths) -> list[set[Place] | None]:
         """What the next trace takes for run-time sizes, and then less, should Python need the numbers.
@@ -116,6 +130,11 @@ class Family:
         empty = {at for (at, axis), n in lengths.items() if axis is not None and not n}
         varying = {place for place in self._varying if place[0] not in empty}
         return [varying, {place for place in varying if place[1] is not None}, None][min(self.failures, 2) :]
+
+    def note(self, lengths: Lengths, scope: Scope) -> None:
+        """Of a call that a stored plan has served, so that the next trace is no narrower than that one."""
+        self._first = self._first or lengths
+        self._varying |= lengths.keys() - scope.fixed.keys()
 
     def add(self, trace: SharedTrace, lengths: Lengths) -> None:
         if not trace.traced.is_idle:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fusecl.importers.errors import ModelError
+from fusecl.importers.fingerprint import fingerprinting
 from fusecl.importers.model import Model, TensorInfo
 from fusecl.ir.errors import ArgumentError, UnsupportedError
 
@@ -36,6 +37,9 @@ def load_model(path: str | os.PathLike[str], outputs: str | Iterable[str] | None
     else:
         raise ModelError(f"{path} is not named like a model. Give an .onnx file, or OpenVINO's .xml file")
     try:
-        return read(path) if names is None else read(path, names)  # type: ignore[call-arg]
+        with fingerprinting() as fingerprint:
+            model = read(path, names)
     except (ArgumentError, ModelError, UnsupportedError) as error:
         raise type(error)(f"{path}: {error}") from error
+    model._fingerprint = fingerprint()
+    return model

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusecl.importers import fingerprint
 from fusecl.importers.arrays import checked_shape
 from fusecl.importers.errors import MissingFileError, ModelError
 
@@ -31,7 +32,9 @@ def read_description(path: Path) -> bytes:
     with _reading("the file"):
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise ModelError(f"the file has {size:,} bytes, and the limit is 2 GiB. Store the weights apart")
-        return path.read_bytes()
+        content = path.read_bytes()
+    fingerprint.note(content)
+    return content
 
 
 def weights_path(model: Path, location: str) -> Path:
@@ -56,4 +59,5 @@ def read_weights(path: Path, offset: int, dtype: np.dtype[Any], shape: Sequence[
                 "truncated, or belongs to another model"
             )
         values = np.fromfile(path, dtype.newbyteorder("<"), count, offset=offset)
+    fingerprint.note(values.view(np.uint8).data)
     return values.astype(dtype, copy=False).reshape(shape)

@@ -90,6 +90,8 @@ class Model:
         if not outputs:
             raise ModelError("the model has no outputs. The file is truncated, or is not a model")
         self.__name__, self._graph = name, graph
+        self._fingerprint: str | None = None
+        """Of the files that it was read from."""
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         data = [name for name, info in zip(graph.inputs, inputs, strict=True) if not _may_be_static(info)]
         needed = graph.known_first(data=data)

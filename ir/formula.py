@@ -63,7 +63,7 @@ def counter_symbol(loops: int, low: int, high: int) -> Symbol:
     return Symbol(~loops, f"step{loops}", low, high)
 
 
-class _Call:
+class Call:
     __slots__ = ("first", "function", "key", "second")
 
     def __init__(self, function: str, first: Formula, second: Formula) -> None:
@@ -100,7 +100,7 @@ class _Call:
         return _FUNCTIONS[self.function](self.first.value(values), self.second.value(values))
 
 
-Atom: TypeAlias = Symbol | _Call
+Atom: TypeAlias = Symbol | Call
 Monomial: TypeAlias = tuple[Atom, ...]
 
 
@@ -176,7 +176,7 @@ class Formula:
             whole, rest = Formula.of(0), self
         elif rest.constant is not None and divisor.constant is not None:
             return whole + rest // divisor, rest % divisor
-        return whole + _floored(rest, divisor), _Call("%", rest, divisor).formula
+        return whole + _floored(rest, divisor), Call("%", rest, divisor).formula
 
     def ceiling(self, divisor: int) -> Formula:
         """The quotient, rounded up."""
@@ -197,13 +197,13 @@ class Formula:
         inner, shift = atoms[0] if len(atoms) == factor == 1 else None, Formula(others)
         # `min(0, min(0, n) + 1)` is `min(0, n + 1)`, so a slice of a slice has a short length.
         if (
-            isinstance(inner, _Call)
+            isinstance(inner, Call)
             and inner.function == function
             and None not in (first.constant, inner.first.constant, shift.constant)
         ):
             limit = first._extreme(function, inner.first + shift)
             return limit._extreme(function, inner.second + shift)
-        return _Call(function, first, second).formula
+        return Call(function, first, second).formula
 
     def range(self, given: Ranges | None = None) -> Range:
         """With the `given` ranges in the place of some symbols' own."""
@@ -291,10 +291,10 @@ def _floored(dividend: Formula, divisor: Formula) -> Formula:
     """`(a // 2 + 1) // 3` is `(a + 2) // 6`, which keeps the sizes of a network's layers short."""
     (atoms, factor), *others = dividend.terms
     rest, inner = Formula(others).constant, atoms[0] if len(atoms) == factor == 1 else None
-    is_quotient = isinstance(inner, _Call) and inner.function == "//" and (inner.second.constant or 0) > 0
-    if isinstance(inner, _Call) and is_quotient and rest is not None and (divisor.constant or 0) > 0:
+    is_quotient = isinstance(inner, Call) and inner.function == "//" and (inner.second.constant or 0) > 0
+    if isinstance(inner, Call) and is_quotient and rest is not None and (divisor.constant or 0) > 0:
         return (inner.first + inner.second * rest) // (inner.second * divisor)
-    return _Call("//", dividend, divisor).formula
+    return Call("//", dividend, divisor).formula
 
 
 def _quotient(term: tuple[Monomial, int], divisor: tuple[Monomial, int]) -> Formula | None:

@@ -1,6 +1,6 @@
-"""Built programs on disk. An entry that cannot be read or written only costs a build.
+"""Results of builds on disk. An entry that cannot be read or written only costs a build.
 
-Format 1: a file named by its key holds `_HEADER`, the SHA-256 of key and binary, and the binary.
+A file named by its key holds its shelf's header, the SHA-256 of key and content, and the content.
 """
 
 import contextlib
@@ -9,28 +9,47 @@ import json
 import os
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
-_HEADER = b"fusecl program 1\n"
 _DIGEST_BYTES = 32
 LIMIT_BYTES = 512 * 2**20
+
+
+class Shelf(NamedTuple):
+    name: str
+    header: bytes
+    """It ends in the version of the format."""
+    shares: int = 1
+
+    @property
+    def limit(self) -> int:
+        return self.shares * LIMIT_BYTES
+
+
+PROGRAMS = Shelf("programs", b"fusecl program 1\n")
+PLANS = Shelf("plans", b"fusecl plan 1\n")
+WEIGHTS = Shelf("weights", b"fusecl weights 1\n", shares=8)
+SHELVES = PROGRAMS, PLANS, WEIGHTS
 
 
 def root() -> Path:
     return Path(os.environ.get("FUSECL_CACHE_DIR") or platformdirs.user_cache_dir("fusecl"))
 
 
-def folder() -> Path:
-    return root() / "programs"
+def folder(shelf: Shelf = PROGRAMS) -> Path:
+    return root() / shelf.name
 
 
 def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _sealed(key: str, binary: bytes) -> bytes:
-    return _HEADER + hashlib.sha256(key.encode() + binary).digest() + binary
+def _seal(key: str, content: bytes | memoryview, shelf: Shelf) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(content)
+    return shelf.header + digest.digest()
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -38,20 +57,21 @@ def _is_private(status: os.stat_result) -> bool:
     return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
 
 
-def read(key: str) -> bytes | None:
-    path = folder() / f"{key}.bin"
+def read(key: str, shelf: Shelf = PROGRAMS) -> bytes | None:
+    path = folder(shelf) / f"{key}.bin"
     try:
-        with path.open("rb") as file:
-            entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
+        with path.open("rb", buffering=0) as file:
+            if not _is_private(os.fstat(file.fileno())):
+                return None
+            seal, content = file.read(len(shelf.header) + _DIGEST_BYTES), file.read()
     except OSError:
         return None
-    binary = entry[len(_HEADER) + _DIGEST_BYTES :]
     with contextlib.suppress(OSError):
         os.utime(path)
-    return binary if entry == _sealed(key, binary) else None
+    return content if seal == _seal(key, content, shelf) else None
 
 
-def replace(path: Path, content: bytes) -> None:
+def replace(path: Path, *parts: bytes | memoryview) -> None:
     """Write a file that only its owner can read, whole or not at all."""
     with contextlib.suppress(OSError):
         for parent in (root(), path.parent):  # `parents` would not get the mode.
@@ -59,33 +79,33 @@ def replace(path: Path, content: bytes) -> None:
         handle, temporary = tempfile.mkstemp(".part", dir=path.parent)
         try:
             with open(handle, "wb") as file:
-                file.write(content)
+                file.writelines(parts)
             os.replace(temporary, path)
         finally:
             Path(temporary).unlink(missing_ok=True)
 
 
-def write(key: str, binary: bytes) -> None:
-    replace(folder() / f"{key}.bin", _sealed(key, binary))
+def write(key: str, content: bytes | memoryview, shelf: Shelf = PROGRAMS) -> None:
+    replace(folder(shelf) / f"{key}.bin", _seal(key, content, shelf), content)
     # Keys are random, so this looks at the folder once in sixteen writes, and after any large one.
-    if key[0] == "0" or len(binary) > LIMIT_BYTES // 256:
+    if key[0] == "0" or len(content) > shelf.limit // 256:
         with contextlib.suppress(OSError):
-            trim(LIMIT_BYTES)
+            trim(shelf.limit, shelf)
 
 
-def entries() -> dict[Path, os.stat_result]:
+def entries(shelf: Shelf = PROGRAMS) -> dict[Path, os.stat_result]:
     """With what an interrupted write left behind."""
     found = {}
-    for path in (*folder().glob("*.bin"), *folder().glob("*.part")):
+    for path in (*folder(shelf).glob("*.bin"), *folder(shelf).glob("*.part")):
         with contextlib.suppress(FileNotFoundError):
             found[path] = path.stat()
     return found
 
 
-def trim(limit: int) -> None:
+def trim(limit: int, shelf: Shelf = PROGRAMS) -> None:
     """Keep the entries that were used last, up to `limit` bytes."""
     total = 0
-    for path, status in sorted(entries().items(), key=lambda entry: -entry[1].st_mtime):
+    for path, status in sorted(entries(shelf).items(), key=lambda entry: -entry[1].st_mtime):
         total += max(status.st_size, 1)
         if total > limit:
             path.unlink(missing_ok=True)

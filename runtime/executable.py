@@ -23,12 +23,19 @@ from fusecl.runtime.sizing import CallSizes, trimmed
 
 
 class Executable:
-    def __init__(self, device: Device, plan: Plan, graph: Graph, edges: Edges) -> None:
-        self._device, connection = device, connect(device)
-        self._edges, self._plan = (
-            edges,
-            dataclasses.replace(plan, constants=dict.fromkeys(plan.constants, np.zeros(0)), kernels={}),
-        )
+    def __init__(
+        self,
+        device: Device,
+        plan: Plan,
+        graph: Graph,
+        edges: Edges,
+        uploaded: Mapping[int, Lease] | None = None,
+    ) -> None:
+        """`uploaded` has further constants, which are on the device already."""
+        self._device, self._edges, connection = device, edges, connect(device)
+        self._constants = dict(uploaded or {})
+        slots = dict.fromkeys([*plan.constants, *self._constants], np.zeros(0))
+        self._plan = dataclasses.replace(plan, constants=slots, kernels={})
         self._graph = graph.replace(inputs=(), nodes=(), outputs={})
         connection.pool.check(max(plan.sizes.values(), default=0))
         self._inputs = [
@@ -39,7 +46,7 @@ class Executable:
         self._may_fail = bool(graph.checks) or Callback in map(type, all_steps(plan.steps))
         self._writes, self.written = graph.writes, set(graph.writes.values())
         try:
-            self._constants = {slot: shared_copy(connection, x) for slot, x in plan.constants.items()}
+            self._constants |= {slot: shared_copy(connection, x) for slot, x in plan.constants.items()}
             buffers = {slot: lease.block.buffer for slot, lease in self._constants.items()}
             self._replay = Replay(connection, plan, buffers)
         except cl.Error as error:

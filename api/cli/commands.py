@@ -218,9 +218,10 @@ def bench(options: Namespace) -> Report:
 def cache(options: Namespace) -> Report:
     """Show the size of the disk cache, or clear it."""
     programs, tunings = disk_cache.entries(), list(tuning_file.folder().glob("*.json"))
-    size = sum(x.st_size for x in (*programs.values(), *(path.stat() for path in tunings)))
+    files = {path: x for shelf in disk_cache.SHELVES for path, x in disk_cache.entries(shelf).items()}
+    size = sum(x.st_size for x in (*files.values(), *(path.stat() for path in tunings)))
     is_cleared, folder = options.action == "clear", str(disk_cache.root())
-    for path in (*programs, *tunings, *probes.folder().glob("*.json")) if is_cleared else ():
+    for path in (*files, *tunings, *probes.folder().glob("*.json")) if is_cleared else ():
         path.unlink(missing_ok=True)
     data = {"folder": folder, "programs": len(programs), "tuned_devices": len(tunings), "bytes": size}
     rows = [("folder", folder), ("programs", len(programs)), ("tuned devices", len(tunings))]

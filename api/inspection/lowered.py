@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from fusecl.ir.errors import ArgumentError, LayoutError
 from fusecl.ir.formula import Formula, Values
 from fusecl.ir.graph import Graph, all_nodes
 from fusecl.ir.layout import TensorDesc, rank_of
-from fusecl.ir.plan import Edges, launches
+from fusecl.ir.plan import Edges, Plan, launches
 from fusecl.ir.printer import graph_text
 from fusecl.ir.target import Target
 from fusecl.options import Options
@@ -191,14 +191,22 @@ class Lowered:
             raise ArgumentError(f"FUSECL_DUMP must name a folder that can be written: {error}") from None
 
 
-def built(graph: Graph, options: Options, device: Device, symbols: Mapping[int, Formula]) -> Executable:
-    """Kernels that the device cannot run are lowered again, for a smaller target each time."""
+def built(
+    graph: Graph,
+    options: Options,
+    device: Device,
+    symbols: Mapping[int, Formula],
+    keep: Callable[[Plan, Graph, Edges], None] | None = None,
+) -> Executable:
+    """Kernels that the device cannot run are lowered again, for a smaller target each time.
+
+    `keep` gets the parts of the executable, if they make one by themselves and with no warning.
+    """
     target, misfits = device._target, list[Misfit]()
     while True:
         try:
-            executable = Lowered(
-                graph, options, device, keeps_stages=False, target=target, symbols=symbols
-            )._build()
+            lowered = Lowered(graph, options, device, keeps_stages=False, target=target, symbols=symbols)
+            executable = lowered._build()
             break
         except Misfit as misfit:
             misfits.append(misfit)
@@ -209,4 +217,6 @@ def built(graph: Graph, options: Options, device: Device, symbols: Mapping[int, 
     if failure := next((x for x in misfits if isinstance(x, BuildFailure)), None):
         cause = "\n".join(str(failure).splitlines()[:_QUOTED_LINES])
         warnings.warn(f"{graph.name} runs on simpler kernels, because {cause}", RuntimeWarning, stacklevel=4)
+    elif keep and not lowered._host:
+        keep(lowered._plan, lowered._final, lowered._edges)
     return executable

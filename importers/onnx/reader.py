@@ -7,6 +7,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
+from fusecl.importers import fingerprint
 from fusecl.importers.errors import ModelError
 from fusecl.importers.files import read_description
 from fusecl.importers.model import Model
@@ -17,6 +18,7 @@ from fusecl.ir.errors import UnsupportedError
 
 
 def read(path: Path, outputs: Sequence[str] | None = None) -> Model:
+    fingerprint.note(onnx.__version__.encode())  # It defines the operators that are functions.
     try:
         proto = onnx.load_model_from_string(read_description(path))
     except DecodeError:

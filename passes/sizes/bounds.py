@@ -1,6 +1,6 @@
 """Chooses the range of sizes that one plan serves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from fusecl.ir.formula import Formula, Range, Ranges, Symbol, Values, product
@@ -33,42 +33,52 @@ def with_ranges(guards: Guards, ranges: Ranges) -> dict[int, Formula]:
 
 
 @dataclass(frozen=True)
-class Bounds:
-    ranges: Ranges
-    """Of the symbols on which a shape depends."""
-    least_bytes: int
-    """It serves no call whose largest array is smaller."""
-
-
 class Volumes:
     """The bytes of a graph's arrays, as formulas."""
 
+    formulas: tuple[Formula, ...]
+    counts: tuple[tuple[int, Formula], ...]
+    """By symbol, what each count cannot exceed."""
+
+    def largest(self, ranges: Ranges) -> int:
+        given = dict(ranges)
+        for number, most in self.counts:
+            given[number] = 0, most.range(given)[1]
+        return max((x.range(given)[1] for x in self.formulas), default=0)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    ranges: Ranges
+    """Of the symbols on which a shape depends."""
+    volumes: Volumes
+    least_bytes: int
+    """It serves no call whose largest array is smaller."""
+
+    def serves(self, values: Values) -> bool:
+        if not all(low <= values[k] <= high for k, (low, high) in self.ranges.items()):
+            return False
+        return not self.least_bytes or self.volumes.largest(_exactly(self.ranges, values)) >= self.least_bytes
+
+
+def _exactly(numbers: Iterable[int], values: Values) -> dict[int, Range]:
+    return {k: (values[k], values[k]) for k in numbers}
+
+
+class BoundsChooser:
     def __init__(self, graph: Graph, guards: Guards) -> None:
         self._guards, nodes = guards, list(all_nodes(graph)) if guards.symbols else []
         sized = {(tuple(map(formula_of, x.shape)), x.dtype.itemsize) for x in nodes if has_sizes(x.shape)}
-        self._volumes = {product(shape) * itemsize for shape, itemsize in sized}
+        formulas = {product(shape) * itemsize for shape, itemsize in sized}
         symbols = [x for shape, _ in sized for n in shape for x in n.symbols]
         for symbol in symbols:
             symbols += guards.resolved(symbol.most).symbols if symbol.most else []
         self._numbers = sorted({x.number for x in symbols if not x.most})
-        self._counts = [(x.number, guards.resolved(x.most)) for x in guards.symbols if x.most]
-        self._is_unlimited = not all(x.at_most() for x in self._volumes) or any(
+        counts = tuple((x.number, guards.resolved(x.most)) for x in guards.symbols if x.most)
+        self._volumes = Volumes(tuple(formulas), counts)
+        self._is_unlimited = not all(x.at_most() for x in formulas) or any(
             kind_of(x) is Kind.CONTROL or x.op in ("argsort", "sort") or x.dtype.kind == "c" for x in nodes
         )
-
-    def largest(self, ranges: Ranges) -> int:
-        given = dict(ranges)
-        for number, most in self._counts:
-            given[number] = 0, most.range(given)[1]
-        return max((x.range(given)[1] for x in self._volumes), default=0)
-
-    def serves(self, bounds: Bounds, values: Values) -> bool:
-        if not all(low <= values[k] <= high for k, (low, high) in bounds.ranges.items()):
-            return False
-        return not bounds.least_bytes or self.largest(self._exactly(values)) >= bounds.least_bytes
-
-    def _exactly(self, values: Values) -> Ranges:
-        return {k: (values[k], values[k]) for k in self._numbers}
 
     def _rounded(self, values: Values, up: Callable[[int], int]) -> dict[int, Range]:
         ranges = {}
@@ -79,7 +89,8 @@ class Volumes:
 
     def bounds(self, values: Values, largest_buffer: int, may_grow: bool) -> Bounds:
         """For a plan that serves `values`. Unless they `may_grow`, large arrays get no room to."""
-        exact, roomy = self.largest(self._exactly(values)), _ROOMY
+        largest_of, exact_ranges = self._volumes.largest, _exactly(self._numbers, values)
+        exact, roomy = largest_of(exact_ranges), _ROOMY
         if self._is_unlimited:
             roomy = min(roomy, max(_ROOMY_IF_UNLIMITED, exact * _ROOM_IF_UNLIMITED))
         roomy = min(roomy, largest_buffer // 8)
@@ -89,17 +100,17 @@ class Volumes:
             (self._rounded(values, _next_step), largest_buffer // 2),
             (self._rounded(values, lambda n: n), largest_buffer),
         )
-        ranges = next((x for x, room in choices if self.largest(x) <= room), dict(self._exactly(values)))
+        ranges = next((x for x, room in choices if largest_of(x) <= room), exact_ranges)
         growing = list(ranges) * is_loose
         while growing:
             k = growing.pop(0)
             low, high = ranges[k]
             wider = ranges | {k: (low, min(2 * high, self._guards.symbols[k].high))}
-            if high < wider[k][1] <= roomy and self.largest(wider) <= roomy:
+            if high < wider[k][1] <= roomy and largest_of(wider) <= roomy:
                 ranges, growing = wider, [*growing, k]
-        largest = self.largest(ranges)
+        largest = largest_of(ranges)
         is_small = largest <= (_ROOMY_IF_UNLIMITED if self._is_unlimited else _ROOMY)
-        return Bounds(ranges, 0 if is_small else min(exact, largest // _EMPTIEST))
+        return Bounds(ranges, self._volumes, 0 if is_small else min(exact, largest // _EMPTIEST))
 
 
 def _power_of_two(n: int) -> int:

@@ -1,0 +1,131 @@
+"""The stored plans of one model for one family of calls, and which calls each of them serves."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+
+import fusecl
+from fusecl import codegen, importers, ir, passes, runtime, tracer
+from fusecl.arguments import Call
+from fusecl.families import Scope, SharedTrace, widest
+from fusecl.importers.model import Model
+from fusecl.ir.formula import Values
+from fusecl.ir.graph import Graph
+from fusecl.ir.plan import Edges, Plan
+from fusecl.options import Options
+from fusecl.passes.sizes.bounds import Bounds
+from fusecl.runtime import disk_cache
+from fusecl.runtime.device import Device
+from fusecl.runtime.executable import Executable
+from fusecl.stored import encoding, plans
+from fusecl.stored.encoding import NotStorable
+from fusecl.tracer.boundary import Traced
+from fusecl.tracer.sizing import Sizing
+from fusecl.tracer.state.effects import no_state
+
+_MOST_PLANS = 32
+
+
+class _Listing(NamedTuple):
+    key: str
+    scope: Scope
+    bounds: Bounds
+    rooms: Values
+
+
+class Restored(NamedTuple):
+    executable: Executable
+    traced: Traced
+    """Its graph has no operations."""
+    scope: Scope
+    sizes: Values
+    is_new: bool
+    """Whether it was built for this call."""
+
+
+@functools.cache
+def _compiler() -> list[Any]:
+    """Changes with any file of fusecl, since an install from a checkout keeps its version number."""
+    folders = {Path(x.__path__[0]) for x in (fusecl, codegen, importers, ir, passes, runtime, tracer)}
+    found = []
+    for folder in sorted(x for x in folders if x.parent not in folders):
+        for parent, _, names in os.walk(folder):
+            files = (os.stat(os.path.join(parent, x)) for x in names if x.endswith((".py", ".mako")))
+            found += [(x.st_size, x.st_mtime_ns) for x in files]
+    return [fusecl.__version__, np.__version__, sorted(found)]
+
+
+def is_stored(function: Any) -> TypeGuard[Model]:
+    """Only a model file says all that decides its trace. Python may read anything."""
+    return type(function) is Model and bool(function._fingerprint) and not os.environ.get("FUSECL_DUMP")
+
+
+def catalogue_for(function: Model, options: Options, call: Call, device: Device) -> "Catalogue | None":
+    parameters = [
+        (x.dtype, len(x.shape), x.form.name, x.axis_order, None if x.may_vary else (x.shape, x.layout))
+        for x in call.parameters()
+    ]
+    try:
+        arguments = encoding.dumps((str(call.structure), parameters, call.objects, bool(call.arrays)))
+    except NotStorable:
+        return None
+    target = dataclasses.asdict(device._target) | {"features": sorted(device._target.features)}
+    settings = repr(dataclasses.replace(options, device=None))
+    outputs = [x.name for x in function.outputs]
+    model = function._fingerprint, outputs
+    key = disk_cache.key_of(model, settings, arguments.decode(), str(device), target, _compiler())
+    return Catalogue(key, function.__name__, outputs if options.outputs is None else options.outputs, device)
+
+
+class Catalogue:
+    def __init__(self, key: str, name: str, outputs: Sequence[str], device: Device) -> None:
+        self._key, self._name, self._outputs, self._device = key, name, outputs, device
+        self._listings = self._read()
+        self._built: dict[str, tuple[Executable, Graph]] = {}
+
+    def _read(self) -> list[_Listing]:
+        text = disk_cache.read(self._key, disk_cache.PLANS)
+        return [_Listing(*x) for x in encoding.loads(text)] if text else []
+
+    def restored(self, call: Call, rooms: Values) -> Restored | None:
+        """A plan that serves the call with at least these `rooms`."""
+        lengths = call.lengths()[1]
+        # One for these very shapes is the fastest.
+        for listing in sorted(self._listings, key=lambda x: bool(x.scope.origins)):
+            key, scope, bounds, own_rooms = listing
+            if not scope.fits(lengths) or any(own_rooms.get(k, 0) < n for k, n in rooms.items()):
+                continue
+            sizes = {**scope.sizes(call.values, call.objects), **own_rooms}
+            if scope.broken_guard(sizes) or not bounds.serves(sizes):
+                continue
+            is_new = key not in self._built
+            if not (built := self._built.get(key) or plans.read(key, self._name, self._device)):
+                self._listings.remove(listing)
+                continue
+            executable, graph = self._built[key] = built
+            traced = Traced(graph, self._result, no_state(), bool(call.arrays), Sizing(), is_idle=False)
+            return Restored(executable, traced, scope, sizes, is_new)
+        return None
+
+    def _result(self, outputs: Mapping[str, Any], _: Sequence[Any]) -> dict[str, Any]:
+        return {name: outputs[name] for name in self._outputs}
+
+    def add(
+        self, trace: SharedTrace, rooms: Values, bounds: Bounds, plan: Plan, graph: Graph, edges: Edges
+    ) -> None:
+        """A plan that takes more than the files can hold is left out."""
+        if not trace.traced.state.is_empty or not all(name in graph.outputs for name in self._outputs):
+            return
+        with contextlib.suppress(NotStorable):
+            conditions = trace.scope, bounds, widest(rooms, bounds)
+            listing = _Listing(disk_cache.key_of(self._key, encoding.dumps(conditions).decode()), *conditions)
+            plans.write(listing.key, plan, graph, edges)
+            # Read again, since other processes may have added theirs.
+            listings = [listing, *(x for x in self._read() if x.key != listing.key)][:_MOST_PLANS]
+            disk_cache.write(self._key, encoding.dumps(list(map(tuple, listings))), disk_cache.PLANS)
