@@ -71,7 +71,7 @@ def _encoded(value: Any) -> Any:
     if cls is np.ndarray or isinstance(value, np.generic):
         tag = "array" if cls is np.ndarray else "scalar"
         return [tag, _encoded(value.dtype), _encoded(value.shape), value.tobytes().hex()]
-    if isinstance(value, type) and _ERRORS.get(value.__name__) is value:
+    if cls is type and value in _ERRORS.values():
         return ["error", value.__name__]
     raise NotStorable(cls)
 
