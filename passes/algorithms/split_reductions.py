@@ -20,6 +20,7 @@ _LONGEST_ROW = 16384
 """Along the last axis, where the lanes of several accumulators share the terms."""
 _LONGEST_COLUMN = 256
 _SHORTEST_CHUNK = 32
+_LANES = 16
 _SEARCHED_CHUNK = 4096
 _STREAMED_ROWS = 8
 """A CPU fetches ahead along so many rows at once."""
@@ -64,10 +65,10 @@ def _ends_with_a_slice(node: Node) -> bool:
     return is_slice and node.size >= _SHORTEST_CHUNK and math.prod(reduced_shape(node)) <= _LONGEST_ROW
 
 
-def chunks_of(x: Node, axis: int, longest: int, fill: object) -> Node:
+def chunks_of(x: Node, axis: int, longest: int, fill: object, step: int = _LANES) -> Node:
     """`x` with `axis` as two axes, chunks and their elements, padded if no near size divides it."""
     length = x.shape[axis]
-    size = next((n for n in range(longest, longest // 2, -16) if length % n == 0), longest)
+    size = next((n for n in range(longest, longest // 2, -step) if length % n == 0), longest)
     count = -(-length // size)
     padded = build.pad(x, [(0, count * size - length if k == axis else 0) for k in range(x.ndim)], fill)
     return build.reshape(padded, (*x.shape[:axis], count, size, *x.shape[axis + 1 :]))
@@ -121,7 +122,8 @@ def _split_reduce(node: Node, target: Target) -> Node:
     if size < _SHORTEST_CHUNK and whole and math.prod(x.shape[a] for a in whole) > 1:
         partial = build.reduce(x, combine, whole)
     else:
-        chunks = chunks_of(x, axis, size, identity(combine, x.dtype))
+        step = _LANES // math.gcd(_LANES, math.prod(x.shape[a] for a in whole))
+        chunks = chunks_of(x, axis, size, identity(combine, x.dtype), step)
         partial = build.reduce(chunks, combine, [a + 1 for a in (axis, *whole)])
     return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target)
 

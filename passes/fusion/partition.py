@@ -1,5 +1,6 @@
 """Walks the graph backwards, and puts each node into its users' kernels or gives it a buffer."""
 
+import itertools
 from collections import defaultdict
 
 from fusecl.ir import access
@@ -19,8 +20,22 @@ _MOST_INDICES = 9
 _MOST_DIVISIONS = 16
 _MOST_RECOMPUTED = 7
 _MOST_REDRAWN = 4
+_NEAR = 4
 _SMALL = 16384
 """Elements that one core, or one work-group, gets through in about the time of a launch."""
+
+
+def _loops(reduction: Node) -> tuple[object, ...]:
+    return reduction.inputs[0].shape, reduction.attrs["axes"], reduction.limits
+
+
+def _sources(reduction: Node) -> set[Node]:
+    """The large arrays from which its terms are a few steps away."""
+    found = level = {terms := reduction.inputs[0]}
+    for _ in range(_NEAR):
+        level = {x for node in level for x in node.inputs if 2 * x.size >= terms.size}
+        found = found | level
+    return found
 
 
 class Partition:
@@ -38,6 +53,8 @@ class Partition:
         self._materialized = dict.fromkeys(graph.outputs.values(), len(graph.nodes))
         """Nodes that must be in a buffer, and the first position at which they must."""
         self._early_reads, self._results = early_reads, set(graph.outputs.values())
+        self._next_write = len(graph.nodes)
+        """The position of the next node that may overwrite an array."""
         self._most_operands = min(_MOST_OPERANDS, target.max_parameter_bytes // 16)
         for name, node in graph.outputs.items():
             self.reasons[node] = "it is written to an argument" if name in graph.writes else "it is a result"
@@ -55,6 +72,7 @@ class Partition:
         )
         if is_alias or is_stored or placement_of(node) is Placement.OUTSIDE:
             self.outside.add(node)
+            self._next_write = position if kind_of(node) is Kind.CONTROL else self._next_write
             for operand in node.inputs:
                 self._materialize(operand, position, f"`{node.op}` takes its operands from memory")
             return
@@ -63,12 +81,13 @@ class Partition:
             self._inline(node, self.uses[node])
             return
         self.reasons[node] = reason
-        if group := self._multi_output_group(node):
+        if group := self._multi_output_group(node) or self._sibling_group(node):
             group.roots.append(node)
         else:
             group = Group(node, position, works_in_place(node), self.cost.anchors.get(node))
             self.groups.append(group)
         if group.in_place:
+            self._next_write = position
             self._write_in_place(node, group)
         else:
             self._inline(node, {(group, group.index): None})
@@ -189,10 +208,24 @@ class Partition:
         if not (self.enabled and uses) or is_free(node) or self._intrinsic_reason(node):
             return None
         group = min((group for group, _ in uses), key=lambda group: group.position)
+        is_in_step = [index for user, index in uses if user is group] == [group.index]
+        return group if is_in_step and self._can_store(node, group) else None
+
+    def _sibling_group(self, node: Node) -> Group | None:
+        """A group that reduces the same array alike, as `x.max()` is like `x.min()`, and runs in time."""
+        if not self.enabled or node.op != "reduce" or self._intrinsic_reason(node):
+            return None
+        end = min([self._next_write, *(group.position for group, _ in self.uses[node])])
+        for group in itertools.takewhile(lambda x: x.position < end, self.groups[: -_NEAR - 1 : -1]):
+            root = group.roots[0]
+            if root.op == "reduce" and _loops(root) == _loops(node) and _sources(root) & _sources(node):
+                return group if self._can_store(node, group) else None
+        return None
+
+    def _can_store(self, node: Node, group: Group) -> bool:
         root = group.roots[0]
-        fits = (
+        return (
             (root.shape, root.layout) == (node.shape, node.layout)
-            and [index for user, index in uses if user is group] == [group.index]
             and group.position < self._materialized.get(node, group.position + 1)
             and group.takes_reductions
             and not group.in_place
@@ -201,7 +234,6 @@ class Partition:
             and not (kind_of(node) is Kind.REDUCTION and self._reduction_refusal(node, group, group.index))
             and node not in self._early_reads
         )
-        return group if fits else None
 
     def _write_in_place(self, node: Node, group: Group) -> None:
         group.members.append(node)

@@ -9,6 +9,8 @@ from resnet import random_weights, resnet
 from stages import TARGETS, kernels, lower
 
 from fusecl import nn
+from fusecl.ir.graph import all_nodes
+from fusecl.testing import assert_matches_numpy
 
 rng = np.random.default_rng(0)
 FILTERS, BIAS = rng.standard_normal((32, 32, 3, 3), np.float32), rng.standard_normal(32, np.float32)
@@ -105,3 +107,23 @@ def test_resnet_18_has_a_kernel_a_layer(weights, quantized, target):
     convs = [position for position, kernel in enumerate(found) if "conv" in kernel]
     assert len(found) <= 26 and len(convs) == 20
     assert [kernel for kernel in found[convs[0] : convs[-1]] if "conv" not in kernel] == [["pool"]]
+
+
+def moments(x):
+    return x.sum(0), (x * x).sum(0)
+
+
+@pytest.mark.parametrize("program", [lambda x: x / (x.max() - x.min()), moments], ids=["range", "moments"])
+def test_like_reductions_of_one_array_read_it_in_one_kernel(program, target):
+    graph = lower(program, ROWS, target=target)
+    readers = [x for x in graph.nodes if x.op == "fused" and graph.inputs[0] in x.inputs]
+    assert sum(any(inner.op == "reduce" for inner in all_nodes(x.attrs["body"])) for x in readers) == 1
+
+
+def test_a_reduction_does_not_wait_for_its_like_past_a_write():
+    def program(x):
+        before = x.min(1)
+        x[0] = -x[0]
+        return before, x.max(1)
+
+    assert_matches_numpy(program, rng.standard_normal((300, 700)))
