@@ -16,8 +16,8 @@ class Target:
     max_work_group: int = 256
     max_parameter_bytes: int = 1024
     features: frozenset[str] = frozenset({"fp64"})
-    """`fp64`, `atomics64`, `clang`, `cache_hints`, `wgmma`, `avx2_asm`, `vnni_asm`, `vnni_intrinsic`,
-    and `dp4a`."""
+    """`fp64`, `atomics64`, `clang`, `cache_hints`, `wgmma`, `avx2_asm`, `avx2_intrinsic`, `vnni_asm`,
+    `vnni_intrinsic`, and `dp4a`."""
     compute_capability: int = 0
     """NVIDIA's, as in `sm_90`. It is 0 elsewhere."""
 
@@ -28,6 +28,11 @@ class Target:
     @property
     def has_byte_dot(self) -> bool:
         return not self.features.isdisjoint({"vnni_asm", "vnni_intrinsic", "dp4a"})
+
+    @property
+    def has_pair_sums(self) -> bool:
+        """x86's sums of two 8-bit or 16-bit products, at the width of its registers."""
+        return not self.features.isdisjoint({"avx2_asm", "avx2_intrinsic"})
 
     def lanes(self, dtype: DType) -> int:
         """How many sums of `dtype` a vector holds. Narrow values are summed in 32 bits."""

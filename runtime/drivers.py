@@ -11,6 +11,8 @@ from fusecl.ir.target import Target
 from fusecl.runtime import intel_wheel, probes
 
 POCL, NVIDIA = "Portable Computing Language", "NVIDIA CUDA"
+_WITH_PAIR_SUMS = {32: {"AVX2", "X86_V3"}, 64: {"AVX512_SKX", "X86_V4"}}
+"""By the bytes of a vector, what NumPy calls the processors that have them."""
 _FIRST_DRIVER_WITH_WGMMA = 530
 _IMITATIONS = ("llvmpipe", "Basic Render Driver", "FPGA Emulation", "Oclgrind")
 """Software that passes for other hardware, the most useful first."""
@@ -91,8 +93,11 @@ def target_of(device: cl.Device) -> Target:
         features.add("clang")
         if is_pocl or probes.works(device, "cache_hints"):
             features.add("cache_hints")
-    if vector_bytes >= 32 and is_pocl and not {"AVX2", "X86_V3"}.isdisjoint(processor_features()):
-        features.add("avx2_asm")
+    if not _WITH_PAIR_SUMS.get(vector_bytes, set()).isdisjoint(processor_features()):
+        if is_pocl:
+            features.add("avx2_asm")
+        elif is_intel and probes.works(device, f"pair_sums_{vector_bytes}"):
+            features.add("avx2_intrinsic")
     if vector_bytes == 64 and not {"AVX512_ICL", "AVX512_CLX"}.isdisjoint(processor_features()):
         if is_pocl:
             features.add("vnni_asm")

@@ -21,7 +21,24 @@ _FORMAT = 1
 _SECONDS = 60
 _STARTED, _PASSED = "probe started", "probe passed"
 
+_PAIR_SUMS = """
+    typedef char bytes __attribute__((ext_vector_type({bytes})));
+    typedef short words __attribute__((ext_vector_type({bytes} / 2)));
+    words of_bytes(bytes, bytes) __asm("llvm.x86.{of_bytes}");
+    int{lanes} of_words(words, words) __asm("llvm.x86.{of_words}");
+    __kernel void probe(__global int{lanes}* x) {{
+        for (int k = 0; k < 16 / {lanes}; k++) {{
+            const bytes a = __builtin_astype(x[k], bytes), b = __builtin_astype(x[k] - 1, bytes);
+            x[k] += of_words(of_bytes(a, b), (words)(1));
+        }}
+    }}"""
 _PROBES = {
+    "pair_sums_32": _PAIR_SUMS.format(
+        bytes=32, lanes=8, of_bytes="avx2.pmadd.ub.sw", of_words="avx2.pmadd.wd"
+    ),
+    "pair_sums_64": _PAIR_SUMS.format(
+        bytes=64, lanes=16, of_bytes="avx512.pmaddubs.w.512", of_words="avx512.pmaddw.d.512"
+    ),
     "cache_hints": """
         __kernel void probe(__global int16* x) {
             __builtin_prefetch((const void*)(size_t)x, 0, 2);

@@ -257,6 +257,37 @@
     }
 </%def>
 
+## Multiplies neighbouring halves of lanes, and adds each two products. The variant is the instruction.
+<%def name="x86()">
+    % if "avx2_asm" in dialect.target.features:
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b) {
+        ${T} sums;
+        __asm__("${variant} %2,%1,%0" : "=v"(sums) : "v"(a), "v"(b));
+        return sums;
+    }
+    % else:
+    <%
+        factor, total, count, avx2, avx512 = {
+            "vpmaddwd": ("short", "int", width, "pmadd.wd", "pmaddw.d"),
+            "vpmaddubsw": ("char", "short", 2 * width, "pmadd.ub.sw", "pmaddubs.w"),
+        }[variant]
+    %>
+    typedef ${factor} ${name}_factors __attribute__((ext_vector_type(${2 * count})));
+    typedef ${total} ${name}_sums __attribute__((ext_vector_type(${count})));
+    ${name}_sums ${name}_call(${name}_factors, ${name}_factors) __asm("llvm.x86.${f"avx512.{avx512}.512" if width == 16 else f"avx2.{avx2}"}");
+    #define ${name}(a, b) as_${T}(${name}_call(__builtin_astype(a, ${name}_factors), __builtin_astype(b, ${name}_factors)))
+    % endif
+</%def>
+
+## As `dot4` of unsigned and signed bytes, where no sum of two products leaves 16 bits.
+<%def name="small_dot4()">
+    <% of_bytes, of_words = (dialect.helper("x86", dtype, width, x) for x in ("vpmaddubsw", "vpmaddwd")) %>
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b, ${T} sum) {
+        const ${T} pairs = ${of_bytes}(a, b), ones = (${T})(0x00010001);
+        return as_${T}(as_u${T}(sum) + as_u${T}(${of_words}(pairs, ones)));
+    }
+</%def>
+
 ## Adds the products of the four bytes in each lane. The variant has "s" or "u" for each operand's bytes.
 <%def name="dot4()">
     <% features = dialect.target.features %>
@@ -284,13 +315,27 @@
         return ${unsigned_first}(a ^ offset, b, sum) - ${unsigned_first}(offset, b, (int16)(0));
         % endif
     }
+    % elif dialect.target.has_pair_sums and width >= 8:
+    <% add_pairs, words = dialect.helper("x86", dtype, width, "vpmaddwd"), f"{name}_words" %>
+    typedef short ${words} __attribute__((ext_vector_type(${2 * width})));
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b, ${T} sum) {
+        % for x, kind in zip("ab", variant):
+        % if kind == "s":
+        const ${words} ${x}_words = __builtin_astype(${x}, ${words});
+        const ${T} ${x}0 = as_${T}(${x}_words << (short)8 >> (short)8), ${x}1 = as_${T}(${x}_words >> (short)8);
+        % else:
+        const ${T} ${x}0 = ${x} & 0x00ff00ff, ${x}1 = ${x} >> 8 & 0x00ff00ff;
+        % endif
+        % endfor
+        return as_${T}(as_u${T}(sum) + as_u${T}(${add_pairs}(a0, b0)) + as_u${T}(${add_pairs}(a1, b1)));
+    }
     % elif width == 16:
     <% half = dialect.helper("dot4", dtype, 8, variant) %>
     static inline int16 ${name}(int16 a, int16 b, int16 sum) {
         return (int16)(${half}(a.lo, b.lo, sum.lo), ${half}(a.hi, b.hi, sum.hi));
     }
     % elif width > 1:
-    ## Pairs of 16-bit products, in the form that Intel's compiler knows for x86's pmaddwd.
+    ## Pairs of 16-bit products, in the form that LLVM knows for one instruction.
     static inline __attribute__((always_inline)) ${T} ${name}(${T} a, ${T} b, ${T} sum) {
         % for x, kind in zip("ab", variant):
         <% S, U = f"short{2 * width}", f"ushort{2 * width}" %>
@@ -301,13 +346,8 @@
         % endif
         % endfor
         % for k in range(2):
-        % if "avx2_asm" in features:
-        ${T} pairs${k};
-        __asm__("vpmaddwd %2,%1,%0" : "=x"(pairs${k}) : "x"(a${k}), "x"(b${k}));
-        % else:
         const int${2 * width} products${k} = convert_int${2 * width}(a${k}) * convert_int${2 * width}(b${k});
         const ${T} pairs${k} = products${k}.even + products${k}.odd;
-        % endif
         sum = as_${T}(as_u${T}(sum) + as_u${T}(pairs${k}));
         % endfor
         return sum;

@@ -26,6 +26,7 @@ from fusecl.ir.window import Window
 
 WORD = 4
 """Bytes that one dot-product instruction takes from each operand."""
+_SMALL_WEIGHT = 2**15 // (2 * 255)
 
 
 class Product:
@@ -86,6 +87,15 @@ class Product:
         return (*unflatten(batch, self.batch_shape), *row, column)
 
 
+def _has_small_weights(product: Product, fused: Fused) -> bool:
+    """Whether x86's sums of two byte products serve. They saturate, unless the weights have 7 bits."""
+    target, weights = fused.dialect.target, fused.constants.get(product.right)
+    if weights is None or not product.in_words or target.has_byte_dot or not target.has_pair_sums:
+        return False
+    is_mixed = (product.left.dtype.kind, weights.dtype.kind) == ("u", "i")
+    return is_mixed and weights.min() >= -_SMALL_WEIGHT and weights.max() <= _SMALL_WEIGHT
+
+
 class Hooks:
     """A template owns the loops. These write the statements that touch the graph's values into it."""
 
@@ -102,6 +112,7 @@ class Hooks:
         self._stores = [Store(fused.target(0, index), self._lowering.value(root, index))]
         self._axes = functools.cache(lambda *shape: variables_for(shape))
         self.code = Writer(self.emitter.index_type)
+        self._has_small_weights = _has_small_weights(self.product, fused)
 
     def kernel(self, template: str, groups: int, group_size: int, **values: object) -> Kernel:
         """The template also gets these `hooks`, their `product`, and the type of its sums as `Scalar`."""
@@ -250,6 +261,8 @@ class Hooks:
 
     def multiply_add(self, left: str, right: str, total: str, width: int = 1) -> str:
         product = self.product
+        if self._has_small_weights:
+            return f"{self.dialect.helper('small_dot4', INT, width)}({left}, {right}, {total})"
         if product.in_words:
             signs = "".join("s" if x.dtype.kind == "i" else "u" for x in (product.left, product.right))
             return f"{self.dialect.helper('dot4', INT, width, signs)}({left}, {right}, {total})"

@@ -1,5 +1,6 @@
 """Matmul and convolution on every kind of device, and in every schedule that tuning may choose."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -155,3 +156,26 @@ def test_a_float16_layer_adds_its_bias_before_it_rounds(device):
     x[:, 0] = 2  # The sums are 2065, which float16 lacks.
     result = fusecl.compile(nn.linear, device=device_like(device))(x, w, np.full(24, -2048, np.float16))
     assert_same(result, np.full((40, 24), 17, np.float16))
+
+
+@pytest.mark.parametrize("vector_bytes", [32, 64])
+def test_bytes_are_exact_without_vnni_on_both_sides_of_seven_bits(vector_bytes):
+    native = fusecl.default_device()
+    features = native._target.features - {"vnni_asm", "vnni_intrinsic"}
+    narrower = min(vector_bytes, native._target.vector_bytes)
+    target = dataclasses.replace(native._target, vector_bytes=narrower, features=features)
+    weights = [np.clip(sample("i1", 40, 70), low, high) for low, high in ((-64, 64), (-65, 64), (-64, 65))]
+    x = sample("u1", 9, 70)
+    x[0] = 255
+    for w in weights:
+        w[0], w[1] = w.min(), w.max()
+
+    def products(x):
+        signed, unsigned = x.astype(np.int8), weights[0].astype(np.uint8)
+        return *(linear(x, w) for w in weights), linear(signed, weights[0]), linear(signed, unsigned)
+
+    compiled = fusecl.compile(products, device=fusecl.Device(native._device, target))
+    for got, wanted in zip(compiled(x), products(x), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+    bodies = [kernel.source.partition("__kernel")[2] for kernel in compiled.lower(x).kernels]
+    assert sum("small_dot4" in body for body in bodies) == target.has_pair_sums
