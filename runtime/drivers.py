@@ -1,6 +1,7 @@
 """Finds the OpenCL devices, and says what each can do."""
 
 import contextlib
+import os
 import re
 from typing import Literal
 
@@ -93,15 +94,17 @@ def target_of(device: cl.Device) -> Target:
         features.add("clang")
         if is_pocl or probes.works(device, "cache_hints"):
             features.add("cache_hints")
+    # An intrinsic that the processor it compiles for lacks would end the process.
+    takes_intrinsics = is_intel and not os.environ.get("CL_CONFIG_CPU_TARGET_ARCH")
     if not _WITH_PAIR_SUMS.get(vector_bytes, set()).isdisjoint(processor_features()):
         if is_pocl:
             features.add("avx2_asm")
-        elif is_intel and probes.works(device, f"pair_sums_{vector_bytes}"):
+        elif takes_intrinsics and probes.works(device, f"pair_sums_{vector_bytes}"):
             features.add("avx2_intrinsic")
     if vector_bytes == 64 and not {"AVX512_ICL", "AVX512_CLX"}.isdisjoint(processor_features()):
         if is_pocl:
             features.add("vnni_asm")
-        elif is_intel and probes.works(device, "vnni_intrinsic"):
+        elif takes_intrinsics and probes.works(device, "vnni_intrinsic"):
             features.add("vnni_intrinsic")
     if device.platform.name == NVIDIA and device.compute_capability_major_nv >= 7:
         capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv

@@ -150,6 +150,12 @@ def test_a_newer_runtime_is_probed_once_and_keeps_its_features(intel, monkeypatc
     assert stored == [{"format": 1, "works": True}] * len(asked) and asked
 
 
+def test_a_runtime_that_compiles_for_another_processor_gets_no_intrinsics(intel, monkeypatch):
+    monkeypatch.setenv("CL_CONFIG_CPU_TARGET_ARCH", "corei7")
+    target = drivers.target_of(intel[0])
+    assert not target.has_byte_dot and not target.has_pair_sums
+
+
 def test_a_probe_that_kills_the_driver_costs_only_its_feature(intel, monkeypatch):
     device, asked = intel
     monkeypatch.setattr(probes, "KNOWN_TO_WORK", "1999.")
