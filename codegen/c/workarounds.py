@@ -13,18 +13,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fusecl.codegen.c.dialect import DOUBLE, FLOAT, HALF, INT, LONG, converted, vector_name
+from fusecl.ir.primitives.control import Loop, fixed_steps
 
 if TYPE_CHECKING:
     from fusecl.codegen.c.operations import Speller
-    from fusecl.ir.graph import DType
+    from fusecl.ir.graph import DType, Node
     from fusecl.ir.target import Target
 
 _USHORT = np.dtype(np.uint16)
+_UNROLLED_WHOLE = 16
 
 
 def reorders_steps(target: Target) -> bool:
     """Intel's CPU driver vectorises loops whose steps meet, as those of `a[i * i % 4] *= 2` do."""
     return target.is_cpu and "clang" in target.features
+
+
+def crashes_if_unrolled(loop: Node, target: Target) -> bool:
+    """Intel's CPU compiler can, if it knows the count and a carry moves to another, as in `a, b = b, c`."""
+    if not (target.is_cpu and "clang" in target.features) or not (fixed_steps(loop) or ())[_UNROLLED_WHOLE:]:
+        return False
+    parts = Loop.of(loop)
+    pairs = zip(parts.carries, map(_copied, parts.following), strict=True)
+    return any(source is not carry and source in parts.carries for carry, source in pairs)
+
+
+def _copied(node: Node) -> Node:
+    while node.op == "fused" and not node.attrs["body"].nodes:
+        node = node.inputs[0]
+    return node
 
 
 def replacement(op: str, plain: Speller) -> str | None:

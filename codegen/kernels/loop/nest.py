@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from fusecl.codegen.c.dialect import BOOL, INT, LONG
+from fusecl.codegen.c.workarounds import crashes_if_unrolled
 from fusecl.codegen.elements.indices import LARGEST_INDEX, as_index
 from fusecl.codegen.elements.scopes import Scope, Value
 from fusecl.codegen.elements.terms import Buffer, Literal, Position, Term
@@ -264,7 +265,8 @@ class Nest:
             inner.statements.append(Assign(name, start))
         self._arrive(scope, node)
         if not can_stop or node.attrs["body"] in self._numbers:
-            with scope.block(emitter.ordered(For, None, name, name, end, step)) as inner:
+            is_rolled = crashes_if_unrolled(node, emitter.target)
+            with scope.block(emitter.ordered(For, None, name, name, end, step, is_rolled=is_rolled)) as inner:
                 define(inner, value)
                 self._step(inner, node)
             emitter.memory.counters.pop()

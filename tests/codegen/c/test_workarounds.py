@@ -166,3 +166,19 @@ def test_steps_that_meet_stay_in_order():
     c = np.arange(1, 253, dtype=np.int32).reshape(63, 4)
     arguments = c, c[:, 0].copy(), np.int64(4), np.int64(32)
     np.testing.assert_array_equal(fusecl.compile(double)(*arguments), double(*arguments))
+
+
+@pytest.mark.parametrize("is_swap", [True, False], ids=["swap", "delay line"])
+def test_numbers_that_change_places_in_each_step(is_swap):
+    def move(a, b, table, start):
+        rows = np.zeros((len(a), 64))
+        for k in range(len(a)):
+            x, y, z, row = a[k], b[k], a[k] + 1, start.copy()
+            for i in range(1, 300):
+                row[i % 8] = table[(i ^ 1) % 8]
+                x, y, z = (y, x, z) if is_swap else (y, z, table[i % 8])
+            a[k], b[k], rows[k] = x + z, y, row
+        return rows
+
+    a = np.arange(44.0)
+    fusecl.testing.assert_matches_numpy(move, a, -a, np.arange(8.0), np.ones(64))
