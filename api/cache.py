@@ -188,7 +188,7 @@ class Cache:
         self._family(key).note(lengths, restored.scope)
         self.builds += restored.is_new
         entry = Entry(self._name, restored.executable, restored.traced, restored.sizes, None)
-        return self._added(call, entry), call.values
+        return self._added(call, entry), entry.values(call.values, call.objects)
 
     def _adopted(self, trace: SharedTrace, call: Call, family: Family) -> tuple[Found, Key | None]:
         """With the key of the call before."""

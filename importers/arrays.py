@@ -173,26 +173,9 @@ def truncated_quotient(a: Tensor, b: Tensor) -> Tensor:
     return a // b if a.dtype.kind == "u" else (a - np.fmod(a, b)) // b
 
 
-def power(base: Tensor, exponent: Tensor) -> Tensor:
-    if base.dtype.kind == "f" and is_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim:
-        # A Python exponent lets squares and roots be recognised.
-        return base ** float(exponent.item())
-    if base.dtype.kind == "f" or exponent.dtype.kind == "f":
-        return np.power(base, cast(exponent, base.dtype) if exponent.dtype.kind != "f" else exponent)
-    exponent = cast(exponent, base.dtype)
-    inverse = np.where(np.abs(base) == 1, np.where(exponent & 1, base, 1), 0)
-    return np.where(exponent < 0, inverse, np.power(base, np.maximum(exponent, 0)))
-
-
 def standardized(x: Tensor, axes: tuple[int, ...], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """`x` with mean 0 and variance 1 over `axes`, its mean, and the inverse of its standard deviation."""
     mean = x.mean(axis=axes, keepdims=True)
     centred = x - mean
     inverse = 1 / np.sqrt((centred * centred).mean(axis=axes, keepdims=True) + epsilon)
     return centred * inverse, mean, inverse
-
-
-def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, bias: float) -> Tensor:
-    squares = pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
-    sums = np.lib.stride_tricks.sliding_window_view(squares, size, axis=1).sum(axis=-1)
-    return x / (bias + alpha / size * sums) ** beta

@@ -26,8 +26,12 @@ from fusecl.runtime.executable import Executable
 from fusecl.stored import encoding, plans
 from fusecl.stored.encoding import NotStorable
 from fusecl.tracer.boundary import Traced
+from fusecl.tracer.frontend.draws import stream_of
+from fusecl.tracer.frontend.frozen_draws import SHARED
+from fusecl.tracer.session import Retreat, Session
 from fusecl.tracer.sizing import Sizing
-from fusecl.tracer.state.effects import no_state
+from fusecl.tracer.state.captures import Lessons
+from fusecl.tracer.state.effects import State
 
 _MOST_PLANS = 32
 
@@ -83,6 +87,14 @@ def catalogue_for(function: Model, options: Options, call: Call, device: Device)
     return Catalogue(key, function.__name__, outputs if options.outputs is None else options.outputs, device)
 
 
+def _state(arguments: int, draws: bool) -> State:
+    """All that a stored plan may take beside its arguments is a key from `np.random`."""
+    with (session := Session(Lessons(), Retreat())).activated():
+        if draws:
+            stream_of(session, SHARED)
+    return State(session.captures, (), arguments)
+
+
 class Catalogue:
     def __init__(self, key: str, name: str, outputs: Sequence[str], device: Device) -> None:
         self._key, self._name, self._outputs, self._device = key, name, outputs, device
@@ -109,7 +121,8 @@ class Catalogue:
                 self._listings.remove(listing)
                 continue
             executable, graph = self._built[key] = built
-            traced = Traced(graph, self._result, no_state(), bool(call.arrays), Sizing(), is_idle=False)
+            state = _state(len(call.values), draws=len(graph.inputs) > len(call.values))
+            traced = Traced(graph, self._result, state, bool(call.arrays), Sizing(), is_idle=False)
             return Restored(executable, traced, scope, sizes, is_new)
         return None
 
@@ -120,7 +133,8 @@ class Catalogue:
         self, trace: SharedTrace, rooms: Values, bounds: Bounds, plan: Plan, graph: Graph, edges: Edges
     ) -> None:
         """A plan that takes more than the files can hold is left out."""
-        if not trace.traced.state.is_empty or not all(name in graph.outputs for name in self._outputs):
+        has_own_state = any(x is not SHARED for x in trace.traced.state.values(()))
+        if has_own_state or not all(name in graph.outputs for name in self._outputs):
             return
         with contextlib.suppress(NotStorable):
             conditions = trace.scope, bounds, widest(rooms, bounds)

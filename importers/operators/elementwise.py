@@ -8,7 +8,7 @@ import numpy as np
 
 from fusecl import nn
 from fusecl.importers import arrays
-from fusecl.importers.arrays import Tensor, choice
+from fusecl.importers.arrays import Tensor, cast, choice, is_known
 from fusecl.importers.narrow import converted, is_narrow
 from fusecl.importers.operators.registry import operator
 from fusecl.ir.errors import DTypeError, UnsupportedError
@@ -46,6 +46,19 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "Tan": np.tan,
     "Tanh": np.tanh,
 }
+
+
+def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    if base.dtype.kind == "f" and is_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim:
+        # A Python exponent lets squares and roots be recognised.
+        return base ** float(exponent.item())
+    if base.dtype.kind == "f" or exponent.dtype.kind == "f":
+        return np.power(base, cast(exponent, base.dtype) if exponent.dtype.kind != "f" else exponent)
+    exponent = cast(exponent, base.dtype)
+    inverse = np.where(np.abs(base) == 1, np.where(exponent & 1, base, 1), 0)
+    return np.where(exponent < 0, inverse, np.power(base, np.maximum(exponent, 0)))
+
+
 _FOLDED: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add": np.add,
     "And": np.logical_and,
@@ -62,7 +75,7 @@ _FOLDED: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Min": np.minimum,
     "Mul": np.multiply,
     "Or": np.logical_or,
-    "Pow": arrays.power,
+    "Pow": _power,
     "Sub": np.subtract,
     "Sum": np.add,
     "Xor": np.logical_xor,

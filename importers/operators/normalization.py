@@ -89,7 +89,9 @@ def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 @operator("LRN", widen=True)
 def lrn(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
-    return arrays.local_response_norm(x, size, alpha, beta, bias)
+    squares = arrays.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    sums = np.lib.stride_tricks.sliding_window_view(squares, size, axis=1).sum(axis=-1)
+    return x / (bias + alpha / size * sums) ** beta
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:

@@ -148,3 +148,16 @@ def test_the_files_say_their_format_and_make_only_listed_classes(saved):
         encoding.loads(b'["print", "text"]')
     with pytest.raises(encoding.NotStorable):
         encoding.dumps([print])
+
+
+@pytest.mark.parametrize("seed", ["", "<seed = 1.0>"])
+def test_a_stored_model_draws_anew_and_repeats_from_a_seed(saved, seed):
+    path = saved(f"(float[64] x) => (float[64] y) {{ z = RandomNormalLike{seed}(x) y = Add(x, z) }}")
+    runs, counts = [], []
+    for _ in range(2):
+        compiled = fusecl.compile(fusecl.load_model(path))
+        np.random.seed(3)
+        runs.append([compiled(np.zeros(64, np.float32))["y"] for _ in range(2)])
+        counts.append(compiled.cache_info().traces)
+    np.testing.assert_array_equal(*runs)
+    assert bool(counts[1]) == bool(seed) and not np.array_equal(*runs[1])

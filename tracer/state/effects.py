@@ -12,10 +12,9 @@ from fusecl.tracer.arrays.array import Form, is_traced
 from fusecl.tracer.arrays.scratch import whole_of
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import UNBOUND, Binding
-from fusecl.tracer.state.captures import Captures, Lessons, contents_of, refill
+from fusecl.tracer.state.captures import Captures, contents_of, refill
 from fusecl.tracer.state.kinds import is_a
 from fusecl.tracer.state.reads import Read, Reads
-from fusecl.tracer.trace import Trace
 
 _MOST_WATCHED = 64
 
@@ -55,10 +54,6 @@ class State:
             if position not in drawn:
                 drawn[position] = kinds.key_from(values[position])
             values[position] = drawn[position]
-
-
-def no_state() -> State:
-    return State(Captures(Trace(), Lessons(), set(), lambda _: True), (), 0)
 
 
 class Effects:
