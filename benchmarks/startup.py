@@ -80,6 +80,7 @@ def model_first_result(options: Options) -> str:
     path, times = minilm_file(), {name: list[float]() for name in _FIRST_RESULTS}
     with tempfile.TemporaryDirectory() as cache:
         variables = os.environ | dict.fromkeys(_CACHE_VARIABLES, cache)
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
         for _, (name, code) in itertools.product(range(6), _FIRST_RESULTS.items()):
             command = [sys.executable, "-c", _FEED + code, path]
             times[name].append(_seconds(partial(subprocess.run, command, env=variables, check=True)))

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from fusecl.importers import fingerprint
 from fusecl.importers.errors import ModelError
-from fusecl.importers.fingerprint import fingerprinting
 from fusecl.importers.model import Model, TensorInfo
 from fusecl.ir.errors import ArgumentError, UnsupportedError
 
@@ -30,16 +30,13 @@ def load_model(path: str | os.PathLike[str], outputs: str | Iterable[str] | None
     if suffix == ".xml":
         from fusecl.importers.openvino import read
     elif suffix == ".onnx":
-        try:
-            from fusecl.importers.onnx.reader import read
-        except ModuleNotFoundError as error:
-            raise UnsupportedError(f"reading ONNX needs `pip install 'fusecl[onnx]'`: {error}") from error
+        from fusecl.importers.onnx.deferral import read
     else:
         raise ModelError(f"{path} is not named like a model. Give an .onnx file, or OpenVINO's .xml file")
     try:
-        with fingerprinting() as fingerprint:
+        with fingerprint.fingerprinting():
             model = read(path, names)
+            model._fingerprint = fingerprint.so_far()
     except (ArgumentError, ModelError, UnsupportedError) as error:
         raise type(error)(f"{path}: {error}") from error
-    model._fingerprint = fingerprint()
     return model

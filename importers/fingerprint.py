@@ -1,32 +1,37 @@
 """A digest of all that was read to make a model, by which its stored plans are found."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_listener: ContextVar[Callable[[bytes | memoryview], object] | None] = ContextVar("listener", default=None)
+_PIECE_BYTES = 8 * 2**20
+
+_digests: ContextVar[list[bytes] | None] = ContextVar("digests", default=None)
+
+
+def _digest(piece: memoryview) -> bytes:
+    return hashlib.sha256(piece).digest()
 
 
 def note(content: bytes | memoryview) -> None:
     """Of the very bytes that the model is made from, since the file may change afterwards."""
-    if listener := _listener.get():
-        listener(content)
+    if (digests := _digests.get()) is None:
+        return
+    pieces = [memoryview(content)[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
+    with ThreadPoolExecutor() as threads:
+        digests += (threads.map if pieces[1:] else map)(_digest, pieces)
+
+
+def so_far() -> str:
+    return hashlib.sha256(b"".join(_digests.get() or ())).hexdigest()
 
 
 @contextmanager
-def fingerprinting() -> Iterator[Callable[[], str]]:
-    """What it gives returns the digest, once the block has ended. A thread hashes while the reader parses."""
-    digest = hashlib.sha256()
-
-    def add(content: bytes | memoryview) -> None:
-        digest.update(f"{len(content)}:".encode())
-        digest.update(content)
-
-    with ThreadPoolExecutor(1) as thread:
-        token = _listener.set(lambda content: thread.submit(add, content))
-        try:
-            yield digest.hexdigest
-        finally:
-            _listener.reset(token)
+def fingerprinting() -> Iterator[None]:
+    token = _digests.set([])
+    try:
+        yield
+    finally:
+        _digests.reset(token)

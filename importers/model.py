@@ -2,7 +2,7 @@
 
 import inspect
 import keyword
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,13 +89,32 @@ class Model:
             raise ModelError(f"the value {graph.captured[0]!r} is used, but nothing defines it")
         if not outputs:
             raise ModelError("the model has no outputs. The file is truncated, or is not a model")
-        self.__name__, self._graph = name, graph
-        self._fingerprint: str | None = None
-        """Of the files that it was read from."""
-        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         data = [name for name, info in zip(graph.inputs, inputs, strict=True) if not _may_be_static(info)]
         needed = graph.known_first(data=data)
-        self.static_argnums = tuple(k for k, name in enumerate(graph.inputs) if name in needed)
+        self._declare(
+            name, inputs, outputs, [k for k, name in enumerate(graph.inputs) if name in needed], graph
+        )
+
+    @property
+    def _graph(self) -> Graph:
+        graph = self._source  # Another thread may replace it.
+        if not isinstance(graph, Graph):
+            graph = self._source = graph()
+        return graph
+
+    def _declare(
+        self,
+        name: str,
+        inputs: Sequence[TensorInfo],
+        outputs: Sequence[TensorInfo],
+        static: Sequence[int],
+        source: Graph | Callable[[], Graph],
+    ) -> None:
+        self.__name__ = name
+        self._source: Graph | Callable[[], Graph] = source
+        self._fingerprint: str | None = None
+        """Of the files that it was read from."""
+        self.inputs, self.outputs, self.static_argnums = tuple(inputs), tuple(outputs), tuple(static)
         self.static_argnames = tuple(inputs[k].name for k in self.static_argnums)
         """The inputs that decide a shape. `compile` traces once for each of their values."""
         if all(x.name.isidentifier() and not keyword.iskeyword(x.name) for x in inputs):
@@ -125,3 +144,16 @@ class Model:
         arrays = [_checked(*pair, sizes) for pair in zip(self.inputs, self._bound(args, kwargs), strict=True)]
         results = self._graph.run(dict(zip(self._graph.inputs, arrays, strict=True)))
         return {info.name: _result(x) for info, x in zip(self.outputs, results, strict=True)}
+
+
+def deferred(
+    name: str,
+    inputs: Sequence[TensorInfo],
+    outputs: Sequence[TensorInfo],
+    static: Sequence[int],
+    read: Callable[[], Graph],
+) -> Model:
+    """A model whose graph is read when it is first needed."""
+    model = Model.__new__(Model)
+    model._declare(name, inputs, outputs, static, read)
+    return model

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+# Else each child process would compile all of fusecl's source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 OLD_PYOPENCL = Path(__file__).parent / "old_pyopencl"
 # fusecl is imported before pytest has parsed the options.
 if "--no-svm" in sys.argv:

@@ -2,16 +2,10 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard
 
-import numpy as np
-
-import fusecl
-from fusecl import codegen, importers, ir, passes, runtime, tracer
 from fusecl.arguments import Call
 from fusecl.families import Scope, SharedTrace, widest
 from fusecl.importers.model import Model
@@ -25,6 +19,7 @@ from fusecl.runtime.device import Device
 from fusecl.runtime.executable import Executable
 from fusecl.stored import encoding, plans
 from fusecl.stored.encoding import NotStorable
+from fusecl.stored.release import release
 from fusecl.tracer.boundary import Traced
 from fusecl.tracer.frontend.draws import stream_of
 from fusecl.tracer.frontend.frozen_draws import SHARED
@@ -53,18 +48,6 @@ class Restored(NamedTuple):
     """Whether it was built for this call."""
 
 
-@functools.cache
-def _compiler() -> list[Any]:
-    """Changes with any file of fusecl, since an install from a checkout keeps its version number."""
-    folders = {Path(x.__path__[0]) for x in (fusecl, codegen, importers, ir, passes, runtime, tracer)}
-    found = []
-    for folder in sorted(x for x in folders if x.parent not in folders):
-        for parent, _, names in os.walk(folder):
-            files = (os.stat(os.path.join(parent, x)) for x in names if x.endswith((".py", ".mako")))
-            found += [(x.st_size, x.st_mtime_ns) for x in files]
-    return [fusecl.__version__, np.__version__, sorted(found)]
-
-
 def is_stored(function: Any) -> TypeGuard[Model]:
     """Only a model file says all that decides its trace. Python may read anything."""
     return type(function) is Model and bool(function._fingerprint) and not os.environ.get("FUSECL_DUMP")
@@ -83,7 +66,7 @@ def catalogue_for(function: Model, options: Options, call: Call, device: Device)
     settings = repr(dataclasses.replace(options, device=None))
     outputs = [x.name for x in function.outputs]
     model = function._fingerprint, outputs
-    key = disk_cache.key_of(model, settings, arguments.decode(), str(device), target, _compiler())
+    key = disk_cache.key_of(model, settings, arguments.decode(), str(device), target, release())
     return Catalogue(key, function.__name__, outputs if options.outputs is None else options.outputs, device)
 
 

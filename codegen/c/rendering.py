@@ -1,12 +1,10 @@
 """Fills the Mako templates, and lays their text out."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import resources
 from typing import Any, Literal
-
-from mako.lookup import TemplateLookup
-from mako.runtime import Context
 
 from fusecl.codegen.kernel_ir.statements import Statement
 from fusecl.ir.index import ZERO, Expr, Index, Var, unflatten
@@ -20,13 +18,18 @@ _FOLDERS = (
     "kernels/fft",
     "kernels/scan",
 )
-_TEMPLATES = TemplateLookup(
-    [str(resources.files("fusecl.codegen") / folder) for folder in _FOLDERS], filesystem_checks=False
-)
+
+
+@functools.cache
+def _templates() -> Any:
+    from mako.lookup import TemplateLookup  # It is slow to import, and a stored plan does without.
+
+    folders = [str(resources.files("fusecl.codegen") / folder) for folder in _FOLDERS]
+    return TemplateLookup(folders, filesystem_checks=False)
 
 
 def _found(template: str, definition: str) -> Any:
-    whole = _TEMPLATES.get_template(f"{template}.mako")
+    whole = _templates().get_template(f"{template}.mako")
     return whole if definition == "body" else whole.get_def(definition)
 
 
@@ -48,6 +51,8 @@ class Writer:
 
     def filled(self, template: str, definition: str = "body", /, **values: Any) -> list[Statement]:
         """All that was declared before, and then the template."""
+        from mako.runtime import Context
+
         _found(template, definition).render_context(Context(self, code=self, Int=self._index_type, **values))
         return [*self._statements, self._open_line]
 

@@ -7,9 +7,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from fusecl.importers import fingerprint
 from fusecl.importers.errors import ModelError
-from fusecl.importers.files import read_description
 from fusecl.importers.model import Model
 from fusecl.importers.onnx.cutting import cut
 from fusecl.importers.onnx.tensors import info_of
@@ -17,10 +15,9 @@ from fusecl.importers.onnx.translation import Translator, inputs_of
 from fusecl.ir.errors import UnsupportedError
 
 
-def read(path: Path, outputs: Sequence[str] | None = None) -> Model:
-    fingerprint.note(onnx.__version__.encode())  # It defines the operators that are functions.
+def parse(content: bytes, path: Path, outputs: Sequence[str] | None) -> Model:
     try:
-        proto = onnx.load_model_from_string(read_description(path))
+        proto = onnx.load_model_from_string(content)
     except DecodeError:
         raise ModelError(
             "the file is truncated, or is not ONNX. Download it again; a Git LFS pointer needs `git lfs pull`"

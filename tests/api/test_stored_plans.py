@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 
 import child_process
 import numpy as np
@@ -61,7 +62,7 @@ def test_a_new_process_does_not_trace_and_still_checks_indices(saved):
     path = saved()
     assert traces(path, inputs(3)) == 1
     printed = child_process.run(f"""
-import numpy as np, fusecl
+import sys, numpy as np, fusecl
 compiled = fusecl.compile(fusecl.load_model({str(path)!r}))
 x = np.ones((3, 8), np.float32)
 print(compiled(x, np.arange(3))["y"][0].tolist())
@@ -69,10 +70,10 @@ try:
     compiled(x, np.arange(3) + 6)
 except IndexError as error:
     print(error)
-print(compiled.cache_info())
+print(compiled.cache_info(), "onnx" in sys.modules)
 """).splitlines()
     np.testing.assert_allclose(json.loads(printed[0]), np.maximum(WEIGHT.sum(0), 0), 1e-5)
-    assert "Gather node 'picked'" in printed[1] and printed[2] == "CacheInfo(traces=0, builds=1)"
+    assert "Gather node 'picked'" in printed[1] and printed[2] == "CacheInfo(traces=0, builds=1) False"
 
 
 def test_a_plan_with_run_time_sizes_serves_shapes_that_were_never_seen(saved):
@@ -99,7 +100,7 @@ def test_options_and_the_place_of_the_arguments_have_plans_of_their_own(saved):
 def test_another_fusecl_traces_again(saved, monkeypatch):
     path = saved()
     assert traces(path, inputs(3)) == 1
-    monkeypatch.setattr(catalogue, "_compiler", lambda: ["another"])
+    monkeypatch.setattr(catalogue, "release", lambda: "another")
     assert traces(path, inputs(3)) == 1
 
 
@@ -123,10 +124,21 @@ def test_a_damaged_or_missing_file_costs_one_trace(saved, damage):
     path = saved()
     assert traces(path, inputs(3)) == 1
     files = [*disk_cache.entries(disk_cache.PLANS), *disk_cache.entries(disk_cache.WEIGHTS)]
-    assert len(files) >= 3
+    counts = []
     for file in files:
         file.write_bytes(damage(file.read_bytes())) if damage else file.unlink()
-        assert [traces(path, inputs(3)), traces(path, inputs(3))] == [1, 0]
+        counts.append((traces(path, inputs(3)), traces(path, inputs(3))))
+    # The file with the model's inputs and outputs costs only its parsing.
+    assert len(files) >= 4 and sorted(counts) == [(0, 0), *[(1, 0)] * (len(files) - 1)]
+
+
+def test_a_model_that_is_not_parsed_yet_is_the_same_and_needs_its_file_no_more(saved):
+    path = saved()
+    first, second = fusecl.load_model(path), fusecl.load_model(path)
+    path.unlink()
+    copy = pickle.loads(pickle.dumps(second))
+    assert (copy.inputs, copy.outputs, repr(copy)) == (first.inputs, first.outputs, repr(first))
+    np.testing.assert_equal(copy(*inputs(3)), first(*inputs(3)))
 
 
 def test_a_restored_model_can_be_looked_at(saved):
