@@ -1,9 +1,7 @@
 """What a user waits for besides kernels: first calls, the overhead of a call, and the compiler itself."""
 
-import itertools
 import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -63,32 +61,46 @@ def small_first_call(options: Options) -> str:
         return f"{_in_new_process(_first_small_call, options, cache):.3f} s, once the driver has started"
 
 
-_FEED = """
-import sys
+_FIRST_RESULT = """
+import sys, time
 import numpy as np
+{imports}
+imported = time.time()
 feed = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), np.ones((1, 128), np.int64))
+{call}
+print(imported, time.time())
 """
-_FIRST_RESULTS = {
-    "fusecl": "import fusecl; fusecl.compile(fusecl.load_model(sys.argv[1]))(**feed)",
-    "ONNX Runtime": "import onnxruntime as ort; ort.disable_telemetry_events(); "
-    "ort.InferenceSession(sys.argv[1]).run(None, feed)",
-}
+_ENGINES = (
+    _FIRST_RESULT.format(
+        imports="import fusecl", call="fusecl.compile(fusecl.load_model(sys.argv[1]))(**feed)"
+    ),
+    _FIRST_RESULT.format(
+        imports="import onnxruntime; onnxruntime.disable_telemetry_events()",
+        call="onnxruntime.InferenceSession(sys.argv[1]).run(None, feed)",
+    ),
+)
+
+
+def _to_first_result(script: str, cache: str) -> tuple[float, float]:
+    """From the start of the process, and from the end of its imports."""
+    variables = os.environ | dict.fromkeys(_CACHE_VARIABLES, cache)
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    command, start = [sys.executable, "-c", script, str(minilm_file())], time.time()
+    imported, end = map(float, subprocess.check_output(command, env=variables).split())
+    return end - start, end - imported
 
 
 def model_first_result(options: Options) -> str:
-    """From the start of a process to its end, as the median of five in turn with the peer's."""
-    path, times = minilm_file(), {name: list[float]() for name in _FIRST_RESULTS}
+    """With warm caches, as the median of seven processes in turn with the peer's."""
     with tempfile.TemporaryDirectory() as cache:
-        variables = os.environ | dict.fromkeys(_CACHE_VARIABLES, cache)
-        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-        for _, (name, code) in itertools.product(range(6), _FIRST_RESULTS.items()):
-            command = [sys.executable, "-c", _FEED + code, path]
-            times[name].append(_seconds(partial(subprocess.run, command, env=variables, check=True)))
-    ours, theirs = (statistics.median(x[1:]) for x in times.values())
-    return (
-        f"{times['fusecl'][0]:.2f} s with empty caches, and {ours:.2f} s with warm ones: "
-        f"{ours / theirs:.2f}× ONNX Runtime's {theirs:.2f} s"
-    )
+        cold, *warm = ([_to_first_result(script, cache) for script in _ENGINES] for _ in range(8))
+    parts = [
+        f"{ours:.2f} s {since}, {ours / theirs:.2f}× ONNX Runtime's time"
+        for since, (ours, theirs) in zip(
+            ("from the start", "after imports"), np.median(warm, 0).T, strict=True
+        )
+    ]
+    return f"{'; '.join(parts)}. With empty caches, {cold[0][0]:.2f} s"
 
 
 def _over_bare_launch(call: Callable[[], object], options: Options) -> str:
