@@ -1,8 +1,13 @@
+import numpy as np
+
 from fusecl.ir import build
+from fusecl.ir.axes import moved
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.spans import summed_length
 
 _SMALLEST_TILE = 16
+_PANEL = 64
+_NEAREST_CACHE = 32 * 1024
 
 
 def expand_thin_products(graph: Graph) -> Graph:
@@ -36,3 +41,15 @@ def as_sum(node: Node) -> Node:
             is_term = build.make("less", build.iota(terms.shape, terms.ndim - 2), end)
             terms = build.make("select", is_term, terms, build.constant(0, terms.dtype))
         return build.cast(build.reduce(terms, "add", [terms.ndim - 2]), node.dtype)
+
+
+def as_sum_over_panels(node: Node) -> Node:
+    """As `as_sum`. Constant weights are stored so that a CPU reads them in order, and not down columns."""
+    a, b = node.inputs
+    is_plain = not (node.attrs or summed_length(node)) and b.op == "constant" and b.ndim == a.ndim == 2
+    if not is_plain or b.shape[1] % _PANEL or b.shape[1] == _PANEL or b.nbytes <= _NEAREST_CACHE:
+        return as_sum(node)
+    panels = b.attrs["value"].reshape(b.shape[0], -1, _PANEL).swapaxes(0, 1)
+    with build.at(node.source):
+        sums = as_sum(build.make("matmul", a, build.constant(np.ascontiguousarray(panels))))
+        return build.reshape(moved(sums, 0, 1), node.shape)

@@ -7,7 +7,7 @@ from fusecl.ir.loop_schedule import LoopSchedule, Place, schedule_of
 from fusecl.ir.primitives import primitive_of
 from fusecl.ir.target import Target
 from fusecl.ir.work import most_steps
-from fusecl.passes.algorithms.expand_thin_products import as_sum
+from fusecl.passes.algorithms.expand_thin_products import as_sum, as_sum_over_panels
 from fusecl.passes.loops.interchange import OverRows, collapsed
 from fusecl.passes.loops.rewriting import Results, is_control, results_of, rewrite_control
 from fusecl.passes.loops.speculate_branches import speculate_branches
@@ -105,8 +105,9 @@ def _placed(node: Node, target: Target) -> LoopSchedule:
     return dataclasses.replace(found, place=Place.WORK_GROUP, width=size)
 
 
-def _enclosing(node: Node, schedule: LoopSchedule, has_lanes: bool = False) -> Node:
+def _enclosing(node: Node, schedule: LoopSchedule, has_lanes: bool = False, is_team: bool = False) -> Node:
     """`node` with all that is inside it in its kernel, where there is no matmul template."""
+    is_team = is_team or schedule.place is Place.WORK_GROUP
     if has_lanes := has_lanes or schedule.lanes > 1:
         # Some lane takes each side anyway.
         node = node.with_attrs(**{role: speculate_branches(x) for role, x in subgraphs(node).items()})
@@ -114,9 +115,9 @@ def _enclosing(node: Node, schedule: LoopSchedule, has_lanes: bool = False) -> N
     def enclose(original: Node, inner: Node) -> Node:
         if is_control(inner):
             return _enclosing(
-                inner, dataclasses.replace(schedule_of(inner), place=Place.ENCLOSING), has_lanes
+                inner, dataclasses.replace(schedule_of(inner), place=Place.ENCLOSING), has_lanes, is_team
             )
-        return as_sum(inner) if inner.op == "matmul" else inner
+        return (as_sum if is_team else as_sum_over_panels)(inner) if inner.op == "matmul" else inner
 
     bodies = {role: merge_common(simplify(body.rewrite(enclose))) for role, body in subgraphs(node).items()}
     return node.with_attrs(**bodies, schedule=schedule)

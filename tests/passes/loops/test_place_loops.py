@@ -131,3 +131,20 @@ def test_explain_says_where_each_loop_runs_and_why():
     assert "runs on the host, because a step has work for the whole device" in large
     function, *args = CASES["triple loop"]
     assert "`total` is a sum; runs as array operations" in fusecl.compile(function).lower(*args).explain()
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 65, 128), (3, 65, 192), (1, 64, 128), (1, 65, 129)]
+)
+def test_weights_of_a_recurrence_in_panels_or_not(rows, depth, columns):
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.1, (depth, columns)).astype(np.float32)
+
+    def recurrence(xs):
+        def step(h, x):
+            return (h := np.tanh(h[:, -depth:] @ weights + x)), h
+
+        return fusecl.scan(step, xs[0], xs)[1]
+
+    xs = random.normal(size=(20, rows, columns)).astype(np.float32)
+    fusecl.testing.assert_matches_numpy(recurrence, xs, atol=1e-5)
