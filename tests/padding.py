@@ -66,7 +66,7 @@ def interpret_padded(graph, edges, sizes, arguments):
 class Interpreted:
     """Stands in for a built plan, so that a compiled function runs with no device."""
 
-    def __init__(self, graph, options, device, symbols):
+    def __init__(self, graph, options, device, symbols, keep):
         self._graph, self._padded, self.written = graph, padded(graph, symbols), set(graph.writes.values())
 
     def sized(self, sizes):
