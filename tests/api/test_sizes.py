@@ -85,6 +85,7 @@ MATRICES = each((5, 7), (9, 20), (1, 1), (33, 64), (2, 3))
         (lambda x: x.astype(np.complex64) * 1j + x.sum(), MATRICES),
     ],
 )
+@pytest.mark.wide
 def test_after_the_first_shape_one_trace_and_one_plan_serve_all(function, calls):
     assert check_calls(function, calls) == (2, 2)
 
@@ -283,6 +284,7 @@ def test_threads_share_a_plan_at_different_sizes():
 @pytest.mark.parametrize(
     "dtype", ["f4", pytest.param("i8", marks=pytest.mark.heavy), pytest.param("u1", marks=pytest.mark.heavy)]
 )
+@pytest.mark.wide
 def test_a_sort_stops_at_the_length_of_its_rows(rows, dtype):
     compiled = compile(lambda x: (np.sort(x), np.argsort(-x, kind="stable")), dynamic=True)
     for n in (70_000, 5, 1, 300, 4097, 33_000, 131_072, 100_001):

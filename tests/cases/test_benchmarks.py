@@ -30,6 +30,7 @@ def test_every_loop_matches_plain_python(peers):
 @pytest.mark.parametrize(
     ("group", "row", "peers"), [("scalar_loops", "Collatz", "none"), ("slice_loops", "Jacobi 1-D", "numpy")]
 )
+@pytest.mark.wide
 def test_python_loops_are_checked_and_timed(group, row, peers):
     pytest.importorskip("numba")
     run = benchmarks(group, "--only", row, "--peers", peers)

@@ -169,6 +169,7 @@ MORE_KERNELS = {
 @pytest.mark.parametrize(
     "case", [*KERNELS, *(pytest.param(x, marks=pytest.mark.heavy) for x in MORE_KERNELS)]
 )
+@pytest.mark.wide
 def test_kernels(case):
     name, multiple, kind, make = (KERNELS | MORE_KERNELS)[case]
     for size in around(round(multiple * (threshold(name) if name else 1))):

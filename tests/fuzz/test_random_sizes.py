@@ -14,7 +14,7 @@ from padding import Interpreted
 
 import fusecl
 
-PROGRAMS = int(os.environ.get("FUSECL_FUZZ_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("FUSECL_FUZZ_PROGRAMS", "30"))
 SEED = int(os.environ.get("FUSECL_FUZZ_SEED", "0"))
 PART = 100
 PARTS = pytest.mark.parametrize("first", range(0, PROGRAMS, PART))

@@ -343,6 +343,7 @@ FAMILIES = [
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.wide
 def test_layers(ov, tmp_path, family):
     """The long products of options are thinned, by steps that still meet every value. See below for all."""
     cases = list(family())[:: {resizing: 7, sampling: 5}.get(family, 1)]

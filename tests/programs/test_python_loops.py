@@ -24,11 +24,13 @@ def check(program):
 
 
 @pytest.mark.parametrize("program", SCALAR, ids=lambda program: program.name)
+@pytest.mark.wide
 def test_scalar_loops(program):
     check(program)
 
 
 @pytest.mark.parametrize("program", SLICE, ids=lambda program: program.name)
+@pytest.mark.wide
 def test_slice_loops(program):
     check(program)
 

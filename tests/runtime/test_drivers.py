@@ -139,6 +139,7 @@ def intel(monkeypatch, tmp_path):
     return device, asked
 
 
+@pytest.mark.wide
 def test_a_newer_runtime_is_probed_once_and_keeps_its_features(intel, monkeypatch):
     device, asked = intel
     monkeypatch.setattr(probes, "KNOWN_TO_WORK", device.driver_version)

@@ -43,6 +43,7 @@ def largest_group(plan):
     ("name", "limit"),
     [("matmul", 48), ("row reductions", 16), ("transposes", 8), ("attention", 32), ("sorts", 1)],
 )
+@pytest.mark.wide
 def test_a_kernel_whose_own_work_groups_are_small(monkeypatch, plans, name, limit):
     monkeypatch.setattr(programs, "limits_of", lambda *_: (limit, 0))
     function, args = schedule_case(name)

@@ -39,6 +39,7 @@ def _work(step, length):
 
 
 @pytest.mark.parametrize(("step", "length"), [(views, 400), (copies, 400), (written_views, 40)])
+@pytest.mark.wide
 def test_work_is_linear(step, length):
     _work(step, 4)
     *_, short = _work(step, length)

@@ -157,6 +157,7 @@ def sweep(actual, expression, pairs, scalars):
 
 
 @pytest.mark.parametrize("expression", list(elementwise_expressions()))
+@pytest.mark.wide
 def test_elementwise_dtypes(expression, actual):
     pairs = [
         ("bool", "bool"),
@@ -290,6 +291,7 @@ def with_its_cost(expression):
 
 
 @pytest.mark.parametrize("expression", list(map(with_its_cost, CALLS)))
+@pytest.mark.wide
 def test_other_functions(expression, actual):
     assert_same(actual(expression, ARRAYS), expected(expression, ARRAYS))
 

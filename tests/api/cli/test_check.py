@@ -34,6 +34,7 @@ def test_this_device_passes(capsys):
 
 
 @pytest.mark.usefixtures("_faults")
+@pytest.mark.wide
 def test_it_reports_a_wrong_kernel_a_failed_build_and_a_crash_and_goes_on(capsys):
     names = ["functions-float32", "transpose", "reduce-all", "softmax"]
     assert main(["check", *(f"--only={name}" for name in names)]) == 1

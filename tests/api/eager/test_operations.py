@@ -136,6 +136,7 @@ def test_programs_on_the_device(program, rows):
 
 @pytest.mark.parametrize("program", OTHERS)
 @pytest.mark.parametrize("rows", [6, 3000])
+@pytest.mark.wide
 def test_programs_on_the_interpreter(program, rows, interpreted_operations):
     compare(program, operands(rows))
 

@@ -21,6 +21,7 @@ def _width(is_vector, itemsize=4):
 
 
 @scalars_and_vectors
+@pytest.mark.wide
 def test_a_sample_of_pairs(is_vector):
     sample = [case for dtype in DTYPES for case in _pairs(dtype)][:: 599 if is_vector else 401]
     assert faults(sample, _width(is_vector)) == []

@@ -103,6 +103,7 @@ def _exact_points(dtype):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 @pytest.mark.parametrize("step", [1, 3], ids=["side by side", "apart"])
 @pytest.mark.parametrize("kind", ["native", "gpu"])
+@pytest.mark.wide
 def test_functions_are_exact_where_their_result_is_a_float(kind, dtype, step):
     points = _exact_points(dtype)
 

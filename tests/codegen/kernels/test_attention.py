@@ -73,6 +73,7 @@ def test_infinities_and_nan_end_where_they_do_in_numpy(device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.wide
 def test_sums_of_extreme_values_neither_overflow_nor_vanish(device, dtype):
     check_extreme_values(
         fusecl.compile(scaled, device=device_like(device)), dtype, 2e-3 if dtype is np.float16 else 2e-5

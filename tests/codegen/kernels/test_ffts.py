@@ -76,6 +76,7 @@ def test_several_axes(shape, name, device):
 @pytest.mark.parametrize(
     ("given", "n"), [(1, 1), (2, 2), (9, 15), (300, 300), (101, 600), (37, 74), (50, 41)]
 )
+@pytest.mark.wide
 def test_every_stage_keeps_the_values(name, given, n, monkeypatch):
     set_threshold(monkeypatch, "_LONGEST_ON_CPU", 12)
     set_threshold(monkeypatch, "_LARGEST_TWIDDLE_TABLE", 100)

@@ -28,6 +28,7 @@ def test_a_loop_in_a_kernel(name, kind):
 
 @pytest.mark.parametrize("kind", [pytest.param("avx2", marks=pytest.mark.heavy), "gpu"])
 @pytest.mark.parametrize("name", [name for name in CASES if name not in ("triple loop", "no steps")])
+@pytest.mark.wide
 def test_a_loop_goes_on_where_it_stopped(name, kind, monkeypatch):
     resumed = []
     monkeypatch.setattr(crew, "_WORK_OF_ONE_LAUNCH", {"cpu": 1, "gpu": 1})
@@ -37,6 +38,7 @@ def test_a_loop_goes_on_where_it_stopped(name, kind, monkeypatch):
     assert resumed
 
 
+@pytest.mark.wide
 def test_what_a_short_loop_gave_outlasts_a_stop_in_a_later_one(monkeypatch):
     resumed = []
     monkeypatch.setattr(crew, "_WORK_OF_ONE_LAUNCH", {"cpu": 1, "gpu": 1})

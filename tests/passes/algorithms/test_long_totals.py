@@ -19,6 +19,7 @@ def _check(kind, function, *args):
 @pytest.mark.parametrize(
     ("kind", "dtype"), [("native", "f2"), ("native", "f4"), ("gpu", "f8"), ("native", "c8")]
 )
+@pytest.mark.wide
 def test_products_whose_parts_would_overflow(kind, dtype):
     def products(seesaw, twos):
         return seesaw.prod(), seesaw[:256].prod(), twos.prod(), np.cumprod(seesaw), np.cumprod(twos)

@@ -28,6 +28,7 @@ def has_loop(function, *args):
 
 
 @pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.wide
 def test_pairs(name):
     (function, is_paired), rows = PAIRS[name], 1021 if name == "chained" else 1022
     args = normal((rows, 515)), normal((515,), seed=1), normal((rows,), seed=2)

@@ -72,6 +72,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.wide
 def test_values(name):
     function, *args = PROGRAMS[name]
     with warnings.catch_warnings(action="error", category=RuntimeWarning):

@@ -30,6 +30,7 @@ def schedules(function, *args, target):
         if "escape" not in name and name != "reductions"
     ],
 )
+@pytest.mark.wide
 def test_every_pass_keeps_the_values(name, target):
     check_stages(*CASES[name], target=target)
 

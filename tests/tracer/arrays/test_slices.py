@@ -41,6 +41,7 @@ def agree(program, *args):
 
 @pytest.mark.parametrize("step", [1, 2, -1, -3])
 @pytest.mark.parametrize("size", [0, 1, 4])
+@pytest.mark.wide
 def test_bounds_wrap_and_clip(step, size):
     def named(x, i, j):
         marks = np.zeros((5, size))
@@ -94,6 +95,7 @@ def test_bounds_wrap_and_clip(step, size):
         "x[i.astype('i1') : j.astype('u8')].sum(), x[i.astype('u1') :].sum(), x[i : 10**30].sum()",
     ],
 )
+@pytest.mark.wide
 def test_like_numpy(source):
     for i, j in BOUNDS:
         agree(function(source), X, A, np.int64(i), np.int64(j))

@@ -98,6 +98,7 @@ def test_slices_of_one_length_are_known_to_agree():
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.wide
 def test_products_of_counts_take_the_memory_that_they_need(dynamic):
     def tables(labels, calls):
         calls += 1

@@ -51,6 +51,7 @@ def test_qr(rows, columns, dtype):
 
 
 @sizes([(131, 131, "f4")], squares(1, 2, 3, 16, 17, 49, 128, 129, 256, 257, 1030))
+@pytest.mark.wide
 def test_eigh(rows, columns, dtype):
     eigh = fusecl.compile(la.eigh)
     for name, a in hard_matrices(rows, columns, dtype).items():
@@ -73,6 +74,7 @@ def test_svd(rows, columns, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("c16", marks=pytest.mark.heavy)])
+@pytest.mark.wide
 def test_each_matrix_of_a_stack_takes_its_own_way(dtype):
     stack = np.stack(list(hard_matrices(3, 3, dtype).values()) * 3)
     stack = stack + adjoint(stack)

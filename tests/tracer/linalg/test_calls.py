@@ -85,6 +85,7 @@ SCIPY = [
     "dtype", ["c16", *(pytest.param(x, marks=pytest.mark.heavy) for x in ("i4", "f4", "f8"))]
 )
 @pytest.mark.parametrize("expression", NUMPY + SCIPY)
+@pytest.mark.wide
 def test_results(expression, dtype):
     check_traced(*function_of(expression, dtype))
 

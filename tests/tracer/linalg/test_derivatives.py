@@ -48,6 +48,7 @@ def loss_of(function, x):
 
 @pytest.mark.parametrize("dtype", ["c16", pytest.param("f8", marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.wide
 def test_gradients(name, dtype):
     function, shape = CASES[name]
     x, direction = normal(shape, dtype), normal(shape, dtype, 1)

@@ -88,6 +88,7 @@ def test_every_distribution_on_many_numbers(name, parameters, distribution, are_
 
 
 @pytest.mark.parametrize(("name", "parameters"), [x[:2] for x in CASES + MORE_CASES], ids=str)
+@pytest.mark.wide
 def test_types_are_numpys(name, parameters):
     for rng in (np.random.default_rng(0), np.random.RandomState(0)):
         method = getattr(rng, name, None) or rng.randint

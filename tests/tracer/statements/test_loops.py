@@ -426,6 +426,7 @@ def test_what_cannot_run_on_the_device_names_the_line_and_the_cure(program, line
         traced(program, X)
 
 
+@pytest.mark.wide
 def test_gradients_and_batches_pass_through():
     def energy(x):
         total = 0.0
