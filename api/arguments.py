@@ -323,11 +323,11 @@ class Call:
             found.append(".".join(map(str, (name, *rest))))
         return found
 
-    def _is_run_time(self) -> list[bool]:
+    def are_run_time(self) -> list[bool]:
         return [type(x) is Array or _run_time_key(x) is not None for x in self.leaves]
 
     def parameters(self, varying: Collection[Place] = ()) -> list[Parameter]:
-        described = enumerate(zip(self.names(), self.leaves, self._is_run_time(), strict=True))
+        described = enumerate(zip(self.names(), self.leaves, self.are_run_time(), strict=True))
         return [
             parameter_for(name, leaf).varying(
                 [axis for at, axis in varying if at == position and axis is not None]
@@ -360,7 +360,7 @@ class Call:
         session, names, lessons = current_session(), self.names(), self._binder.lessons
         assert session
         traced, objects, leaves = iter(values), enumerate(self.objects), list[Any]()
-        for name, leaf, is_run_time in zip(names, self.leaves, self._is_run_time(), strict=True):
+        for name, leaf, is_run_time in zip(names, self.leaves, self.are_run_time(), strict=True):
             position, value = (0, next(traced)) if is_run_time else next(objects)
             if type(leaf) is Live or (not is_run_time and kinds.is_plain_object(value, session.is_installed)):
                 value = session.captures.argument(self.objects, position, name, type(leaf) is Live)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 from fusecl.arguments import Call
@@ -11,6 +11,7 @@ from fusecl.families import Scope, SharedTrace, widest
 from fusecl.importers.model import Model
 from fusecl.ir.formula import Values
 from fusecl.ir.graph import Graph
+from fusecl.ir.layout import plain
 from fusecl.ir.plan import Edges, Plan
 from fusecl.options import Options
 from fusecl.passes.sizes.bounds import Bounds
@@ -53,19 +54,29 @@ def is_stored(function: Any) -> TypeGuard[Model]:
     return type(function) is Model and bool(function._fingerprint) and not os.environ.get("FUSECL_DUMP")
 
 
+def _leaves(call: Call) -> Iterator[tuple[Any, ...]]:
+    """Each in its place, and without the lengths and integers, about which a `Scope` decides."""
+    lengths, parameters, objects = call.lengths()[1], iter(call.parameters()), iter(call.objects)
+    for position, is_run_time in enumerate(call.are_run_time()):
+        if is_run_time:
+            x = next(parameters)
+            layout = (x.shape, x.layout) if x.layout not in (None, plain(x.shape)) else x.layout is None
+            yield x.form.name, x.dtype, len(x.shape), x.axis_order, layout
+        else:
+            value = next(objects)
+            yield ("int",) if (position, None) in lengths else ("static", value)
+
+
 def catalogue_for(function: Model, options: Options, call: Call, device: Device) -> "Catalogue | None":
-    parameters = [
-        (x.dtype, len(x.shape), x.form.name, x.axis_order, None if x.may_vary else (x.shape, x.layout))
-        for x in call.parameters()
-    ]
     try:
-        arguments = encoding.dumps((str(call.structure), parameters, call.objects, bool(call.arrays)))
+        arguments = encoding.dumps((str(call.structure), *_leaves(call)))
     except NotStorable:
         return None
     target = dataclasses.asdict(device._target) | {"features": sorted(device._target.features)}
     settings = repr(dataclasses.replace(options, device=None))
     outputs = [x.name for x in function.outputs]
-    model = function._fingerprint, outputs
+    # A cut model may have the same outputs, and fewer inputs.
+    model = function._fingerprint, [x.name for x in function.inputs], outputs
     key = disk_cache.key_of(model, settings, arguments.decode(), str(device), target, release())
     return Catalogue(key, function.__name__, outputs if options.outputs is None else options.outputs, device)
 

@@ -173,3 +173,22 @@ def test_a_stored_model_draws_anew_and_repeats_from_a_seed(saved, seed):
         counts.append(compiled.cache_info().traces)
     np.testing.assert_array_equal(*runs)
     assert bool(counts[1]) == bool(seed) and not np.array_equal(*runs[1])
+
+
+def test_a_number_and_an_array_that_change_places_are_another_call(saved):
+    path = saved("(int64 a, int64 b) => (int64 y) { y = Sub(a, b) }")
+    assert fusecl.compile(fusecl.load_model(path))(3, np.array(10))["y"] == -7
+    assert fusecl.compile(fusecl.load_model(path))(np.array(10), 3)["y"] == 7
+
+
+def test_a_cut_model_does_not_take_the_inputs_that_it_has_dropped(saved):
+    path, x = saved("(float[3] a, float[3] b) => (float[3] y) { y = Neg(b) }"), np.ones(3, np.float32)
+    assert traces(path, (x, x)) == 1
+    with pytest.raises(fusecl.ArgumentError, match="2 inputs are given"):
+        fusecl.compile(fusecl.load_model(path, "y"))(x, x)
+
+
+def test_a_plan_is_found_whichever_call_came_first(saved):
+    path = saved("(float[n] x, int64 k) => (float[n] y) { f = Cast<to = 1>(k) y = Sub(x, f) }")
+    calls = (np.ones(0, np.float32), 2), (np.ones(3, np.float32), 5)
+    assert [traces(path, *calls, dynamic=False), traces(path, *calls[::-1], dynamic=False)] == [2, 0]
