@@ -108,7 +108,8 @@ class Cache:
         with self._lock:
             if entry.trace:
                 self._new_entry(entry.trace, call, rooms)
-            elif not self._restored(call, rooms):
+            # With those that sufficed, or two plans that each lack another room would take turns for ever.
+            elif not self._restored(call, {**entry.rooms, **rooms}):
                 self._attempted(args, kwargs, self._adopted)
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:

@@ -40,6 +40,11 @@ class Entry:
             if axis is not None and at in traced.state.paths
         ]
 
+    @property
+    def rooms(self) -> Values:
+        """What the plan allows the lengths without a limit."""
+        return {k: self._sizes[k] for k in self.traced.graph.demands}
+
     def values(self, passed: list[Any], objects: Sequence[Any]) -> list[Any]:
         """With those of the state. Raises `Changed` if the trace does not suit it."""
         if self._state.is_empty:

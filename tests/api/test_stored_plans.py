@@ -192,3 +192,12 @@ def test_a_plan_is_found_whichever_call_came_first(saved):
     path = saved("(float[n] x, int64 k) => (float[n] y) { f = Cast<to = 1>(k) y = Sub(x, f) }")
     calls = (np.ones(0, np.float32), 2), (np.ones(3, np.float32), 5)
     assert [traces(path, *calls, dynamic=False), traces(path, *calls[::-1], dynamic=False)] == [2, 0]
+
+
+def test_a_call_that_outgrows_each_stored_plan_along_another_axis_gets_a_new_one(saved):
+    path = saved("""(int64[100] p, int64[100] q) => (int64[n] y, int64[m] z) <int64 o = {0}, int64 i = {1}> {
+        a = ReduceMax<keepdims = 0>(p)  y = Range(o, a, i)
+        b = ReduceMax<keepdims = 0>(q)  z = Range(o, b, i)
+    }""")
+    short, long = np.full(100, 5), np.full(100, 3_000_000)
+    assert [traces(path, x) for x in ((long, short), (short, long), (long, long))] == [1, 1, 1]
