@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from fusecl.runtime import threads
 
 _PIECE_BYTES = 8 * 2**20
 
@@ -20,8 +21,7 @@ def note(content: bytes | memoryview) -> None:
     if (digests := _digests.get()) is None:
         return
     pieces = [memoryview(content)[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
-    with ThreadPoolExecutor() as threads:
-        digests += (threads.map if pieces[1:] else map)(_digest, pieces)
+    digests += threads.mapped(_digest, pieces)
 
 
 def so_far() -> str:

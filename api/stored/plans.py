@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.plan import Edges, Plan
-from fusecl.runtime import constants, disk_cache
+from fusecl.runtime import constants, disk_cache, threads
 from fusecl.runtime.device import Connection, Device, connect
 from fusecl.runtime.executable import Executable
 from fusecl.runtime.misfits import Misfit
@@ -54,8 +53,7 @@ def _on_device(
     connection: Connection, digests: Mapping[int, tuple[np.dtype[Any], str]]
 ) -> dict[int, Lease] | None:
     # Reading, checking and copying all let other threads run.
-    with ThreadPoolExecutor(_READERS) as pool:
-        leases = list(pool.map(functools.partial(_weight, connection), digests.values()))
+    leases = threads.mapped(functools.partial(_weight, connection), digests.values(), _READERS)
     found = {slot: lease for slot, lease in zip(digests, leases, strict=True) if lease}
     return found if len(found) == len(digests) else None
 

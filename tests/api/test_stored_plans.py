@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import fusecl
-from fusecl.runtime import disk_cache
+from fusecl.runtime import disk_cache, threads
 from fusecl.stored import catalogue, encoding
 
 LAYER = """(float[n, 8] x, int64[n] rows) => (float[n, 8] y, float[n, 8] picked) {
@@ -201,3 +201,8 @@ def test_a_call_that_outgrows_each_stored_plan_along_another_axis_gets_a_new_one
     }""")
     short, long = np.full(100, 5), np.full(100, 3_000_000)
     assert [traces(path, x) for x in ((long, short), (short, long), (long, long))] == [1, 1, 1]
+
+
+def test_files_are_read_by_a_thread_that_outlives_the_main_one(monkeypatch):
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+    assert threads.mapped(abs, [-1, -2]) == [1, 2]
