@@ -174,10 +174,9 @@ class Cache:
     def _catalogue(self, call: Call) -> Catalogue | None:
         if not is_stored(self._function):
             return None
-        if (key := call.lengths()[0]) not in self._catalogues:
-            self._catalogues[key] = catalogue_for(
-                self._function, self._options, call, self._device(call.values)
-            )
+        device = self._device(call.values)  # The default may change between calls.
+        if (key := (device, *call.lengths()[0])) not in self._catalogues:
+            self._catalogues[key] = catalogue_for(self._function, self._options, call, device)
             _keep_latest(self._catalogues)
         return self._catalogues[key]
 

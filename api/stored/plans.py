@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir.errors import OutOfMemoryError
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.plan import Edges, Plan
 from fusecl.runtime import constants, disk_cache, threads
@@ -45,7 +46,7 @@ def read(key: str, name: str, device: Device) -> tuple[Executable, Graph] | None
     graph = Graph(name, parameters, (), {}, writes, checks, demands=demands)
     try:
         return Executable(device, plan, graph, edges, leases), graph
-    except Misfit:
+    except (Misfit, OutOfMemoryError):  # Its bounds were chosen for the memory that there was then.
         return None
 
 

@@ -1,5 +1,6 @@
 """A model that was run before starts from the disk. A new load stands for a new process."""
 
+import dataclasses
 import gc
 import json
 import pickle
@@ -11,6 +12,7 @@ import pytest
 
 import fusecl
 from fusecl.runtime import disk_cache, threads
+from fusecl.runtime.device import Device, connect
 from fusecl.stored import catalogue, encoding
 
 LAYER = """(float[n, 8] x, int64[n] rows) => (float[n, 8] y, float[n, 8] picked) {
@@ -206,3 +208,21 @@ def test_a_call_that_outgrows_each_stored_plan_along_another_axis_gets_a_new_one
 def test_files_are_read_by_a_thread_that_outlives_the_main_one(monkeypatch):
     monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
     assert threads.mapped(abs, [-1, -2]) == [1, 2]
+
+
+def test_a_plan_is_stored_for_the_device_that_it_was_built_for(saved, monkeypatch):
+    path, first = saved(), fusecl.default_device()
+    compiled = fusecl.compile(fusecl.load_model(path), dynamic=False)
+    compiled(*inputs(3))
+    with monkeypatch.context() as patch:
+        other = Device(first._device, dataclasses.replace(first._target, compute_units=999))
+        patch.setattr("fusecl.compiled.choose_device", lambda _: other)
+        compiled(*inputs(5))
+    assert traces(path, inputs(5), dynamic=False) == 1
+
+
+def test_a_plan_with_more_room_than_the_device_now_has_is_built_again(saved, monkeypatch):
+    path = saved()
+    assert traces(path, inputs(3), dynamic=True) == 1
+    monkeypatch.setattr(connect(fusecl.default_device()).pool, "largest", 2**18)
+    assert traces(path, inputs(3), dynamic=True) == 1
