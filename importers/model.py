@@ -82,6 +82,8 @@ class Model:
     Undecorated it runs on NumPy. Under `compile` it is traced, and its weights are constants.
     """
 
+    _source: Graph | Callable[[], Graph]
+
     def __init__(
         self, name: str, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], graph: Graph
     ) -> None:
@@ -111,7 +113,7 @@ class Model:
         source: Graph | Callable[[], Graph],
     ) -> None:
         self.__name__ = name
-        self._source: Graph | Callable[[], Graph] = source
+        self._source = source
         self._fingerprint: str | None = None
         """Of the files that it was read from."""
         self.inputs, self.outputs, self.static_argnums = tuple(inputs), tuple(outputs), tuple(static)
