@@ -417,6 +417,19 @@ def wrap_ordered(node: Node, order: Sequence[int] | None) -> TracedArray:
     return array
 
 
+def as_columns(arrays: Sequence[TracedArray]) -> tuple[TracedArray, ...]:
+    """New arrays that NumPy makes as the columns of one, so that `ravel` copies them."""
+    if len(arrays) < 2 or not arrays[0].ndim:
+        return tuple(arrays)
+    if arrays[0].ndim > 1:
+        whole: Any = np.stack(arrays, axis=-1)
+        return tuple(wrap_ordered(as_node(whole), range(whole.ndim))[..., k] for k in range(len(arrays)))
+    columns = tuple(wrap_ordered(as_node(x), (0,)) for x in arrays)
+    for column in columns:
+        column._storage.is_dense = False
+    return columns
+
+
 def view_of(array: TracedArray, step: Step, writeable: bool = True) -> TracedArray:
     """A region or a reshape of `array` that shares its storage."""
     active_trace(array._storage.version)

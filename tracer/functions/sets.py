@@ -8,7 +8,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError
 from fusecl.ir.sizes import greatest
-from fusecl.tracer.arrays.array import as_node, wrap
+from fusecl.tracer.arrays.array import as_columns, as_node, wrap, wrap_ordered
 from fusecl.tracer.arrays.compaction import compacted, flagged_positions
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -54,12 +54,14 @@ def nonzero(a: Array) -> tuple[Array, ...]:
         raise ArgumentError(
             "Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero()"
         )
-    return tuple(_coordinates(a))
+    return as_columns(_coordinates(a))
 
 
 @implements(np.argwhere)
 def argwhere(a: Array) -> Array:
-    return np.stack(_coordinates(a), axis=1) if (a := array_of(a)).ndim else argwhere(a[None])[:, :0]
+    if not (a := array_of(a)).ndim:
+        return argwhere(a[None])[:, :0]
+    return wrap_ordered(as_node(np.stack(_coordinates(a), axis=1)), (1, 0))
 
 
 @implements(np.trim_zeros)

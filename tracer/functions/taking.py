@@ -8,7 +8,15 @@ import numpy as np
 
 from fusecl.ir.errors import DTypeError, IndexingError, ShapeError
 from fusecl.ir.sizes import are_same, greatest, is_counted, is_size, is_zero, least, on_device
-from fusecl.tracer.arrays.array import as_node, holds_traced, is_traced, result_type, view_of, wrap
+from fusecl.tracer.arrays.array import (
+    as_columns,
+    as_node,
+    holds_traced,
+    is_traced,
+    result_type,
+    view_of,
+    wrap,
+)
 from fusecl.tracer.arrays.indexing import gather_from, scatter_into
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -132,7 +140,7 @@ def unravel_index(indices: Array, shape: Any, order: str = "C") -> tuple[Array, 
     shape = integers(shape)
     index = _indices(indices, size := math.prod(shape), "raise")
     require_all((index >= 0) & (index < size), f"an index is out of bounds for an array of size {size}")
-    return tuple(index // step % n for step, n in zip(_significance(shape, order), shape, strict=True))
+    return as_columns([index // step % n for step, n in zip(_significance(shape, order), shape, strict=True)])
 
 
 @implements(np.ravel_multi_index)

@@ -8,7 +8,7 @@ from fuzz.program import execute
 from harness import assert_same
 from padding import Interpreted
 
-from fusecl import compile
+from fusecl import UnsupportedError, compile
 
 PROGRAM = """import numpy as np
 def program(x, keep):
@@ -110,3 +110,27 @@ def test_products_of_counts_take_the_memory_that_they_need(dynamic):
         labels = np.arange(300_000, dtype=np.int32) % kinds
         assert_same(compiled(labels, calls), tables(labels, 0))
     assert calls == 3 and compiled.lower(labels, calls).planned_bytes < 2**27
+
+
+@pytest.mark.parametrize(
+    "indices",
+    [
+        lambda a: np.nonzero(a)[1],
+        np.argwhere,
+        lambda a: np.unravel_index(a[0], (3, 4))[1],
+        lambda a: np.unravel_index(a, (3, 4))[1],
+    ],
+)
+def test_a_write_to_flattened_coordinates_never_reaches_them(indices, monkeypatch):
+    def program(a):
+        flat = (found := indices(a)).ravel()
+        flat += 100
+        return found, flat
+
+    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    a = np.arange(12).reshape(3, 4)
+    try:
+        assert_same(compile(program)(a), program(a))
+    except UnsupportedError as error:
+        # NumPy makes a view if there is just one, which only the data can tell.
+        assert "may or may not" in str(error) and len(indices(a)) == np.count_nonzero(a)
