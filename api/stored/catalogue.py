@@ -93,7 +93,7 @@ class Catalogue:
     def __init__(self, key: str, name: str, outputs: Sequence[str], device: Device) -> None:
         self._key, self._name, self._outputs, self._device = key, name, outputs, device
         self._listings = self._read()
-        self._built: dict[str, tuple[Executable, Graph]] = {}
+        self._built: dict[str, tuple[Executable, Traced]] = {}
 
     def _read(self) -> list[_Listing]:
         text = disk_cache.read(self._key, disk_cache.PLANS)
@@ -111,14 +111,19 @@ class Catalogue:
             if scope.broken_guard(sizes) or not bounds.serves(sizes):
                 continue
             is_new = key not in self._built
-            if not (built := self._built.get(key) or plans.read(key, self._name, self._device)):
+            if not (built := self._built.get(key) or self._loaded(key, call)):
                 self._listings.remove(listing)
                 continue
-            executable, graph = self._built[key] = built
-            state = _state(len(call.values), draws=len(graph.inputs) > len(call.values))
-            traced = Traced(graph, self._result, state, bool(call.arrays), Sizing(), is_idle=False)
-            return Restored(executable, traced, scope, sizes, is_new)
+            self._built[key] = built
+            return Restored(*built, scope, sizes, is_new)
         return None
+
+    def _loaded(self, key: str, call: Call) -> tuple[Executable, Traced] | None:
+        if not (parts := plans.read(key, self._name, self._device)):
+            return None
+        executable, graph = parts
+        state = _state(len(call.values), draws=len(graph.inputs) > len(call.values))
+        return executable, Traced(graph, self._result, state, bool(call.arrays), Sizing(), is_idle=False)
 
     def _result(self, outputs: Mapping[str, Any], _: Sequence[Any]) -> dict[str, Any]:
         return {name: outputs[name] for name in self._outputs}

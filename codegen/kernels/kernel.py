@@ -57,9 +57,8 @@ class Fused:
         self.body, self.dialect, self._scalars = node.attrs["body"], dialect, scalars
         self.in_place: bool = node.attrs["in_place"]
         self.roots: list[Node] = list(self.body.outputs.values())
-        pairs = zip(self.body.inputs, node.inputs, strict=True)
+        pairs = list(zip(self.body.inputs, node.inputs, strict=True))
         self.buffers = {inner: locate(inner, outer.slot) for inner, outer in pairs}
-        pairs = zip(self.body.inputs, node.inputs, strict=True)
         self.constants = {inner: outer.attrs["value"] for inner, outer in pairs if outer.op == "constant"}
         self.outputs = [locate(root, slot) for root, slot in zip(self.roots, slots, strict=True)]
         self.given: dict[Node, Term] = {}
