@@ -10,40 +10,13 @@ import fusecl
 from benchmarks.case import Options
 from benchmarks.contenders import PEERS
 
+ANY_PRECISION = ("fusion", "dense", "models", "training")
 GROUPS = (
-    *("fusion", "dense", "loops", "scalar_loops", "slice_loops", "models", "int8", "training", "startup"),
-    *(
-        "maps",
-        "scatter",
-        "order",
-        "fft",
-        "products",
-        "solvers",
-        "random",
-        "scipy",
-        "sizes",
-        "sparse",
-        "arrays",
-    ),
+    *ANY_PRECISION,
+    *("networks", "int8", "startup", "loops", "scalar_loops", "slice_loops", "sizes", "maps", "products"),
+    *("fft", "order", "scatter", "solvers", "scipy", "random", "sparse", "arrays", "transfers"),
 )
-FIXED_DTYPES = {
-    "arrays",
-    "maps",
-    "scatter",
-    "fft",
-    "int8",
-    "loops",
-    "order",
-    "products",
-    "random",
-    "solvers",
-    "scalar_loops",
-    "scipy",
-    "sizes",
-    "sparse",
-    "slice_loops",
-    "startup",
-}
+FIXED_DTYPES = {*GROUPS} - {*ANY_PRECISION}
 PEER_NAMES = (*PEERS, "numba", "numba.parallel", "cupy")
 
 

@@ -86,7 +86,7 @@ def _jax(case: Case, options: Options, port: str = "jax") -> Contender:
     return Contender(lambda: as_list(jax.block_until_ready(compiled(*arguments))))
 
 
-def _torch(case: Case, options: Options, compiles: bool = False) -> Contender:
+def _torch(case: Case, options: Options, compiles: bool = False, captures: bool = False) -> Contender:
     import torch
 
     device = torch.cuda if options.on_gpu else torch.cpu
@@ -100,12 +100,26 @@ def _torch(case: Case, options: Options, compiles: bool = False) -> Contender:
         torch.compiler.reset()
         program = torch.compile(program, dynamic=False, fullgraph=True)
 
+    if captures:
+        program = _captured(program, arguments)
+
     def call() -> list[Any]:
         results = program(*arguments)
         device.synchronize()
         return as_list(results)
 
     return Contender(call, lambda result, index: result[index].cpu().numpy())
+
+
+def _captured(program: Callable[..., Any], arguments: list[Any]) -> Callable[..., Any]:
+    """A CUDA graph, which spares PyTorch a launch for each kernel."""
+    import torch
+
+    for _ in range(3):
+        program(*arguments)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = program(*arguments)
+    return lambda *_: graph.replay() or results
 
 
 def _onnxruntime(case: Case, _: Options) -> Contender:
@@ -140,6 +154,7 @@ PEERS: dict[str, Callable[[Case, Options], Contender]] = {
     "jax.unroll": partial(_jax, port="jax.unroll"),
     "torch": _torch,
     "torch.compile": partial(_torch, compiles=True),
+    "torch.graph": partial(_torch, captures=True),
     "onnxruntime": _onnxruntime,
     "openvino": _openvino,
 }

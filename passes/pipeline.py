@@ -91,7 +91,7 @@ def run_passes(
         ("place_loops", partial(place_loops, target=target)),
         ("interleave_rows", partial(interleave_rows, target=target)),
         ("unroll_steps", unroll_steps),
-        ("fold_scale_shift", fold_scale_shift),
+        ("fold_scale_shift", partial(fold_scale_shift, target=target)),
         ("expand_thin_products", expand_thin_products),
         ("mirror_products", mirror_products),
         ("find_attention", partial(find_attention, target=target)),

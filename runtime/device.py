@@ -17,7 +17,7 @@ from fusecl.ir.errors import DeviceError, DTypeError
 from fusecl.ir.target import Target
 from fusecl.runtime import environment, intel_wheel
 from fusecl.runtime.drivers import POCL, imitation_rank, kind_of, opencl_devices, target_of
-from fusecl.runtime.pool import Lease, MemoryStats, Pool
+from fusecl.runtime.pool import HostPool, Lease, MemoryStats, Pool
 from fusecl.runtime.staging import Staging
 
 _NO_DRIVER = "Install your GPU's OpenCL driver, or PoCL (Debian: pocl-opencl-icd, conda-forge: pocl)"
@@ -84,6 +84,7 @@ class Connection:
         self.constants_lock = threading.RLock()
         self.copiers: dict[int, cl.Kernel] = {}
         self.staging = None if target.is_cpu else Staging(self.queue)
+        self.results = HostPool(self.queue)
         self.driver_caches = device.platform.name == POCL
         """PoCL has a disk cache of its own, and would compile everything a second time to give a binary."""
         has_svm = target.is_cpu and hasattr(cl, "SVM") and not device.version.startswith("OpenCL 1.")
@@ -138,6 +139,7 @@ class Device:
     def release_memory(self) -> None:
         """Give back the memory that is kept for reuse, and start `memory_stats().peak` afresh."""
         connect(self).pool.release()
+        connect(self).results.release()
 
     def __str__(self) -> str:
         return f"{self.name} ({self.driver})"

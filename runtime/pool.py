@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections import OrderedDict, deque
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -187,6 +187,22 @@ class Pool:
             if error.code in _EXHAUSTED:
                 return None
             raise
+
+
+class HostPool(Pool):
+    """For a GPU's results. Faulting fresh memory in would take longer than their transfer.
+
+    The memory is not pinned, since a forked process cannot read what NVIDIA's driver has pinned.
+    """
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        super().__init__(queue, shares_memory=False)
+
+    def array(self, nbytes: int) -> NDArray[np.uint8]:
+        return self.give_to_host(self.take(min(usual_size(nbytes), self.largest)))[:nbytes]
+
+    def _new_block(self, nbytes: int) -> Block:
+        return Block(cast(cl.Buffer, None), nbytes, np.empty(nbytes, np.uint8))
 
 
 def usual_size(nbytes: int) -> int:

@@ -15,6 +15,7 @@ from fusecl.runtime.pool import Lease, is_roomy, usual_size
 
 WORTH_SHARING = 32 * 1024
 """Fewer bytes are quicker to copy than to check for overlap, or to hand over from the pool."""
+_WORTH_POOLING = 2**20
 
 
 def upload(connection: Connection, stored: NDArray[Any], is_sized: bool = False) -> Lease:
@@ -77,6 +78,8 @@ def download(
         and not is_roomy(lease, nbytes)
     ):
         stored = connection.pool.give_to_host(lease)[:nbytes].view(desc.dtype)
+    elif connection.staging and nbytes >= _WORTH_POOLING:
+        stored = connection.results.array(nbytes).view(desc.dtype)
     else:
         stored = np.empty(blocking.size, desc.dtype)
     # If `stored` is the buffer's own memory, this only makes the device's writes visible.

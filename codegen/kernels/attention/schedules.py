@@ -91,7 +91,7 @@ def attention_schedules(fused: Fused) -> Iterator[CpuAttention | GpuAttention | 
         for keys in dict.fromkeys(min(n, whole) for n in (512, 256, 1024)):
             yield CpuAttention(target.tile_rows(vectors), vectors, keys)
         return
-    if cores := cores_for(scores, fused.dialect):
+    if (cores := cores_for(scores, fused.dialect)) and not cores.is_double:
         columns = min(128, -(-values.columns // 16) * 16)
         is_large = scores.batches * scores.rows >= 128 * target.compute_units and columns <= 64
         shapes = [(4, 32, 32 if cores.splits else 64), (4, 32, 32), (8, 16, 64)] * is_large

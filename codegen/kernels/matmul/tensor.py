@@ -7,7 +7,7 @@ from fusecl.codegen.c.dialect import Dialect
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.matrices import Matrix
 from fusecl.codegen.kernels.matmul.products import Hooks, Product
-from fusecl.codegen.kernels.matmul.tensor_cores import SLICE_BYTES, WARP, Tile, cores_for, local_bytes
+from fusecl.codegen.kernels.matmul.tensor_cores import SLICE_BYTES, WARP, Cores, Tile, cores_for, local_bytes
 from fusecl.ir.index import Expr
 
 _SHORTEST_SPLIT_SUM = 32
@@ -49,15 +49,13 @@ class TensorSchedule:
         """Where four of a slice's sums then are, in vectors."""
         return (row + slice * self.rows) * (self.sums_pitch // 4) + vector
 
-    @property
-    def sums_bytes(self) -> int:
-        return self.slices * self.rows * self.sums_pitch * 4
+    def sums_bytes(self, cores: Cores) -> int:
+        return self.slices * self.rows * self.sums_pitch * cores.sum_bytes
 
-    @property
-    def most_bytes(self) -> int:
-        line = self.depth * SLICE_BYTES
-        stage = sum(max(n * (line + 16), (n + 8) * line) for n in (self.rows, self.columns))
-        return max(self.stages * stage, self.sums_bytes)
+    def most_bytes(self, cores: Cores) -> int:
+        line, padding = self.depth * SLICE_BYTES, 4 * cores.sum_bytes
+        stage = sum(max(n * (line + padding), (n + 8) * line) for n in (self.rows, self.columns))
+        return max(self.stages * stage, self.sums_bytes(cores))
 
     def kernel(self, fused: Fused) -> Kernel:
         hooks = Hooks(fused)
@@ -80,7 +78,7 @@ class TensorSchedule:
             needed=hooks.rounds(left.steps),
             stages=min(self.stages, rounds + 1),
             stage_bytes=stage_bytes,
-            local_bytes=max(min(self.stages, rounds) * stage_bytes, self.sums_bytes),
+            local_bytes=max(min(self.stages, rounds) * stage_bytes, self.sums_bytes(cores)),
             turns=self.depth // self.slices,
             tile_vectors=tile_vectors,
             store_turns=-(-tile_vectors // self.group_size),
@@ -110,17 +108,18 @@ def tensor_schedules(product: Product, dialect: Dialect) -> list[TensorSchedule]
         groups = math.prod(product.grid(s.rows, s.columns))
         per_unit, area = -(-groups // target.compute_units), s.rows * s.columns
         # For one stage: the tensor cores, reading fragments, and fetching from the cache.
-        multiplying = area / 128 * s.depth * 1.6 * (3 if cores.splits else 1)
+        multiplying = area / 128 * s.depth * 1.6 * (3 if cores.splits else 2.5 if cores.is_double else 1)
         reading = area * s.depth * (1 / s.warp_rows + 1 / s.warp_columns) / 4
         fetching = (s.rows + s.columns) * s.depth
         stage = max(multiplying, reading, fetching) + 0.25 * (reading + fetching)
         rounds = -(-product.steps // (s.depth * cores.steps))
-        together = min(per_unit, max(1, local_bytes(target) * 9 // 8 // s.most_bytes))
+        together = min(per_unit, max(1, local_bytes(target) * 9 // 8 // s.most_bytes(cores)))
         return per_unit * (rounds * max(stage, 350 / together) + (2000 + area / 4) / together)
 
+    most_sums = 2048 if cores.splits or cores.is_double else 4096
     fitting = (
         s
         for s in _SCHEDULES
-        if s.most_bytes <= local_bytes(target) and not (cores.splits and s.warp_rows * s.warp_columns > 2048)
+        if s.most_bytes(cores) <= local_bytes(target) and s.warp_rows * s.warp_columns <= most_sums
     )
     return sorted(fitting, key=cycles)

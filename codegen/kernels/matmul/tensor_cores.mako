@@ -24,6 +24,8 @@
         asm volatile("cp.async.${"cg" if nbytes == 16 else "ca"}.shared.global [%0], [%1], ${nbytes}, %2;" :: "r"(shared + (uint)(${byte})), "l"(${pointer}), "r"(${f"{is_data} ? {nbytes} : 0" if is_data else nbytes}) : "memory");
         % elif cores.step_bytes == 2:
         ((__local ushort*)words)[${byte // 2}] = ${hooks.dialect.to_bits(tile.matrix.load(*position), HALF, 1)};
+        % elif cores.is_double:
+        ((__local double*)words)[${byte // 8}] = ${tile.matrix.load(*position)};
         % else:
         words[${byte // 4}] = as_uint(${tile.matrix.load(*position)});
         % endif
@@ -62,8 +64,14 @@
     }
 </%def>
 
-## Read 16 outers by one instruction's steps into the four registers name_0 to name_3.
+## Read 16 outers by one instruction's steps into the four registers name_0 to name_3, or into two doubles.
 <%def name="read(name, lane, tile, start, outer, step)">
+    % if cores.is_double:
+    % for n in range(2):
+    const double ${name}_${n} = ((__local double*)words)[${start // 8 + tile.fragment_double(lane, outer, step, n)}];
+    % endfor
+    <% return STOP_RENDERING %>
+    % endif
     <% registers = [f"{name}_{n}" for n in range(4)] %>
     uint ${", ".join(registers)};
     % if tile.suits_ldmatrix:
@@ -87,8 +95,12 @@
 </%def>
 
 <%def name="instruction(sums, left, right, half, left_part='', right_part='')">
+    % if cores.is_double:
+    asm("mma.sync.aligned.${cores.instruction} {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : ${", ".join(f'"+d"({sums}[{n}])' for n in range(4))} : "d"(${left}_0), "d"(${left}_1), "d"(${right}_${half}));
+    % else:
     <% kind = "r" if "s32" in cores.instruction else "f" %>
     asm("mma.sync.aligned.${cores.instruction} {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : ${", ".join(f'"+{kind}"({sums}[{n}])' for n in range(4))} : ${", ".join([*(f'"r"({left}_{n}{left_part})' for n in range(4)), *(f'"r"({right}_{n}{right_part})' for n in (half, half + 2))])});
+    % endif
 </%def>
 
 ## sums[0..3] += left * one half of right's 16 columns.

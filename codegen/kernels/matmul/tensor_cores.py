@@ -6,7 +6,7 @@ In every kind, one instruction multiplies 16 rows by 8 columns over 32 bytes of 
 import math
 from dataclasses import dataclass
 
-from fusecl.codegen.c.dialect import FLOAT, HALF, Dialect
+from fusecl.codegen.c.dialect import DOUBLE, FLOAT, HALF, Dialect
 from fusecl.codegen.kernels.matmul.matrices import Matrix
 from fusecl.codegen.kernels.matmul.products import Product
 from fusecl.ir.index import Expr, unflatten
@@ -31,6 +31,14 @@ class Cores:
         """Of one instruction."""
         return SLICE_BYTES // self.step_bytes
 
+    @property
+    def is_double(self) -> bool:
+        return self.step_bytes == DOUBLE.itemsize
+
+    @property
+    def sum_bytes(self) -> int:
+        return max(self.step_bytes, FLOAT.itemsize)
+
 
 def cores_for(product: Product, dialect: Dialect) -> Cores | None:
     dtype, capability = product.left.dtype, dialect.target.compute_capability
@@ -44,6 +52,8 @@ def cores_for(product: Product, dialect: Dialect) -> Cores | None:
     # Only the data-centre chips run TF32 more than three times as fast as float32.
     if dtype == FLOAT and (dialect.allows_tf32 or capability in (80, 90)):
         return Cores("m16n8k8.row.col.f32.tf32.tf32.f32", 4, dialect.allows_tf32, not dialect.allows_tf32)
+    if dialect.computed(dtype) == DOUBLE and capability == 90:
+        return Cores("m16n8k4.row.col.f64.f64.f64.f64", 8)
     return None
 
 
@@ -76,7 +86,7 @@ class Tile:
             along_steps, width = True, 1
         if pairs_steps and along_steps:
             along_steps, width = False, 1
-        is_run = width > 1 or (cores.step_bytes == 4 and matrix.has_runs(along_steps, 1))
+        is_run = width > 1 or (cores.step_bytes >= 4 and matrix.has_runs(along_steps, 1))
         return Tile(matrix, cores, outers, steps, along_steps, width, is_run, pairs_steps)
 
     @property
@@ -86,8 +96,8 @@ class Tile:
     @property
     def pitch(self) -> int:
         """Bytes from line to line, padded so that the lines that a warp reads lie in different banks."""
-        by_words = not self.along_steps and self.cores.step_bytes == 4 and not self.pairs_steps
-        return self.shape[1] * self.cores.step_bytes + (0 if self.is_swizzled else 32 if by_words else 16)
+        padding = 0 if self.is_swizzled else 16 if self.suits_ldmatrix or self.pairs_steps else 32
+        return self.shape[1] * self.cores.step_bytes + padding
 
     @property
     def nbytes(self) -> int:
@@ -109,8 +119,8 @@ class Tile:
 
     @property
     def suits_ldmatrix(self) -> bool:
-        """That instruction can transpose only 16-bit elements."""
-        return self.along_steps or self.cores.step_bytes == 2
+        """That instruction can transpose only 16-bit elements, and gives no work-item more than 32 bits."""
+        return (self.along_steps and not self.cores.is_double) or self.cores.step_bytes == 2
 
     def ldmatrix_byte(self, lane: Expr, outer: Expr, step: Expr) -> Expr:
         """The line that `lane` points at, for a warp to read 16 outers by one instruction's steps."""
@@ -123,3 +133,9 @@ class Tile:
         """Without `ldmatrix`: what `lane` reads into one of its four registers."""
         own_step = lane % 4 * 2 + register // 2 if self.pairs_steps else lane % 4 + register // 2 * 4
         return (step + own_step) * self.pitch // 4 + outer + lane // 4 + register % 2 * 8
+
+    def fragment_double(self, lane: Expr, outer: Expr, step: Expr, register: int) -> Expr:
+        """What `lane` reads into one of its two registers."""
+        outer, step = outer + lane // 4 + register * 8, step + lane % 4
+        line, place = (outer, step) if self.along_steps else (step, outer)
+        return line * (self.pitch // 8) + place

@@ -82,7 +82,9 @@ def warpgroup_schedules(fused: Fused) -> list[WarpgroupSchedule]:
         return []
     hooks = Hooks(fused)
     product, cores = hooks.product, cores_for(hooks.product, fused.dialect)
-    if not cores or cores.splits or not Matrix(hooks, product, True).has_runs(True, 16 // cores.step_bytes):
+    if not cores or cores.splits or cores.is_double:
+        return []
+    if not Matrix(hooks, product, True).has_runs(True, 16 // cores.step_bytes):
         return []
     rounds = product.steps * cores.step_bytes // _LINE_BYTES
 
