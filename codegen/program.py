@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecl.codegen.c.dialect import LONG, Dialect
+from fusecl.codegen.kernels.chain import chain_kernel, chains
 from fusecl.codegen.kernels.compact.rows import compact_kernel
 from fusecl.codegen.kernels.fft.cpu import cpu_fft_kernel
 from fusecl.codegen.kernels.fft.gpu import gpu_fft_kernel
@@ -43,6 +44,12 @@ def generate(
 
 def _is_only_a_bound(number: Node, user: Node) -> bool:
     return user.op == "for" and number not in user.inputs[2:]
+
+
+def _runs(node: Node) -> bool:
+    if node.op == "fused":
+        return bool(node.size) or node.slot is None
+    return kind_of(node) is Kind.CONTROL or node.op == "callback"
 
 
 def _callback(node: Node, results: list[Node]) -> Callback:
@@ -101,7 +108,7 @@ class _Generator:
         )
 
     def _steps(self, graph: Graph) -> Iterator[Step]:
-        users, scalars = graph.users(), frozenset(self._scalars)
+        users, scalars, running = graph.users(), frozenset(self._scalars), []
         for node in (*graph.inputs, *graph.nodes):
             if is_literal(node) and users[node] and all(_is_only_a_bound(node, x) for x in users[node]):
                 continue
@@ -109,16 +116,28 @@ class _Generator:
                 self._reserve(node.slot, node.nbytes)
             if node.op == "constant":
                 self._keep(node)
-            elif runs_in_kernel(node):
+            elif _runs(node):
+                running.append(node)
+        for node, *followers in chains(running, self._dialect.target):
+            if runs_in_kernel(node):
                 yield from self._in_kernel(node, scalars)
             elif kind_of(node) is Kind.CONTROL:
                 yield self._on_host(node)
             elif node.op == "callback":
                 yield _callback(node, users[node])
-            elif node.op == "fused" and (node.size or node.slot is None):
-                fused = Fused(node, written_slots(node, users), self._dialect, scalars)
-                for kernel in self._kernels(node, fused):
-                    yield self._library.launch(kernel, fused.operations, fused.traffic)
+            else:
+                yield from self._launches({x: written_slots(x, users) for x in (node, *followers)}, scalars)
+
+    def _launches(self, chain: dict[Node, list[int]], scalars: frozenset[int]) -> Iterator[Step]:
+        """`chain` has `fused` nodes, and the slots of their results."""
+        parts = [Fused(node, slots, self._dialect, scalars) for node, slots in chain.items()]
+        operations = tuple(name for fused in parts for name in fused.operations)
+        if parts[1:]:
+            kernels = [chain_kernel(chain, self._dialect, scalars, self._scratch)]
+        else:
+            kernels = self._kernels(next(iter(chain)), parts[0])
+        for kernel in kernels:
+            yield self._library.launch(kernel, operations, sum(fused.traffic for fused in parts))
 
     def _keep(self, constant: Node) -> None:
         slot = self._reserve(slot_of(constant), constant.nbytes)

@@ -48,6 +48,12 @@ class Target:
         registers = 32 if self.vector_bytes >= 64 else 16
         return max(1, (registers - vectors - 1) // vectors)
 
+    def group_size(self, widest: int, is_alone: bool) -> int:
+        """For a work-group that computes whole arrays, of `widest` elements at most."""
+        # A lone group waits for memory. On large arrays, more members gain more than their barriers cost.
+        largest = 1024 if is_alone and widest >= 2048 else 256
+        return min(max(32, 1 << (widest - 1).bit_length()), largest, self.max_work_group)
+
     @property
     def busy_items(self) -> int:
         """How many independent pieces of work keep the whole device busy."""

@@ -11,6 +11,7 @@ from fusecl.passes.algorithms.expand_ffts import expand_ffts
 from fusecl.passes.algorithms.expand_thin_products import expand_thin_products
 from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
+from fusecl.passes.algorithms.join_products import join_products
 from fusecl.passes.algorithms.mirror_products import mirror_products
 from fusecl.passes.algorithms.pair_products import pair_products
 from fusecl.passes.algorithms.scale_products import scale_products
@@ -43,6 +44,7 @@ from fusecl.passes.merge_common import merge_common
 from fusecl.passes.narrow_factors import narrow_factors
 from fusecl.passes.plan_memory import plan_memory
 from fusecl.passes.prune import prune
+from fusecl.passes.share_prefixes import share_prefixes
 from fusecl.passes.simplify import simplify
 from fusecl.passes.sizes.copy_edges import copy_edges
 from fusecl.passes.sizes.find_limits import find_limits
@@ -53,7 +55,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    *("pair_products", "mirror_products"),
+    *("pair_products", "mirror_products", "join_products", "share_prefixes"),
     *("interleave_rows", "unroll_steps", "find_sorts", "select_ends", "select_ranks", "split_scatters"),
 )
 _RECURSIVE = (
@@ -92,7 +94,9 @@ def run_passes(
         ("interleave_rows", partial(interleave_rows, target=target)),
         ("unroll_steps", unroll_steps),
         ("fold_scale_shift", partial(fold_scale_shift, target=target)),
-        ("expand_thin_products", expand_thin_products),
+        ("share_prefixes", share_prefixes),
+        ("join_products", partial(join_products, target=target)),
+        ("expand_thin_products", partial(expand_thin_products, target=target)),
         ("mirror_products", mirror_products),
         ("find_attention", partial(find_attention, target=target)),
         ("find_sorts", find_sorts),

@@ -53,7 +53,15 @@ class Memory:
             type_name = self._dialect.type(buffer.dtype) if space is Space.REGISTER else self._type(buffer)
             parameter = self.parameters[buffer.slot] = Param(type_name, f"a{len(self.parameters)}", space)
         parameter.is_written |= writes
+        if parameter.space is Space.GLOBAL and parameter.type != self._type(buffer):
+            # In a chain of kernels, a slot may pass from one value to another.
+            return f"((__global {self._type(buffer)}*){parameter.name})"
         return parameter.name
+
+    def share_written(self) -> None:
+        """Other work-items of a team write to the same elements, which `restrict` would deny."""
+        for parameter in self.parameters.values():
+            parameter.is_restricted = not parameter.is_written
 
     def size(self, formula: Formula, dtype: DType | None = None) -> str:
         """A run-time size, by default as an index."""

@@ -17,6 +17,10 @@ from fusecl.ir.index import unflatten
 
 _GROUP = 256
 _SHORTEST_SHARED_ROW = 16
+_SHORTEST_SHARED_COLUMN = 32
+_IDLE = 4
+_SECTOR = 8
+"""Neighbours that read whole sectors of memory between them."""
 _LONG_ROW = 1024
 _PASSES_PER_MEMBER = 4
 _BYTES_IN_FLIGHT = 16
@@ -37,6 +41,10 @@ def gpu_grid(
     is_along_rows |= lanes is not None and lanes.extent < 8 and row >= _LONG_ROW
     if is_along_rows and row >= _SHORTEST_SHARED_ROW and not is_ordered:
         return _TeamGrid(emitter, pattern, parallel, owned, row)
+    is_idle = _IDLE * units(parallel) <= emitter.target.busy_items and not (is_ordered or owned)
+    if lanes and is_idle and row >= _SHORTEST_SHARED_COLUMN and emitter.target.max_work_group >= _GROUP:
+        columns = [*(loop for loop in parallel if loop is not lanes), lanes]
+        return _TeamGrid(emitter, pattern, columns, owned, row, is_woven=True)
     if lanes and not owned and (across := pattern.transposed(parallel, lanes)):
         return _TileGrid(emitter, pattern, parallel, lanes, across)
     return _PlaceGrid(emitter, pattern, parallel, owned, lanes)
@@ -134,7 +142,13 @@ class _PlaceGrid(Grid):
 
 class _TeamGrid(Grid):
     def __init__(
-        self, emitter: Emitter, pattern: AccessPattern, parallel: list[Loop], owned: list[Loop], row: int
+        self,
+        emitter: Emitter,
+        pattern: AccessPattern,
+        parallel: list[Loop],
+        owned: list[Loop],
+        row: int,
+        is_woven: bool = False,
     ) -> None:
         super().__init__(emitter, pattern, parallel, Team.vectorised(pattern, owned))
         target, self._rows = emitter.target, units(parallel)
@@ -146,7 +160,10 @@ class _TeamGrid(Grid):
             size, min(largest // 2, max(32, size * self._rows // target.compute_units // 32 * 32))
         )
         self.local_size = 1 << (min(self.local_size, largest).bit_length() - 1)
-        self._team = Team(emitter, size, self.local_size)
+        if is_woven:
+            size = min(_GROUP // _SECTOR, 1 << (row // _PASSES_PER_MEMBER).bit_length() - 1)
+            self.local_size = _GROUP if self._rows * size >= _GROUP * target.compute_units else size * _SECTOR
+        self._team = Team(emitter, size, self.local_size, is_woven=is_woven)
         self._teams = self.local_size // size
         self.global_size = -(-self._rows // self._teams) * self.local_size
         emitter.fold = Reductions(emitter, self._team)

@@ -31,13 +31,21 @@ def gpu_width(pattern: AccessPattern, loop: Loop) -> int:
 
 
 class Team:
-    def __init__(self, emitter: Emitter, size: int, group: int, repeats: bool = False) -> None:
-        """It `repeats` if its statements stand in a loop."""
+    def __init__(
+        self, emitter: Emitter, size: int, group: int, repeats: bool = False, is_woven: bool = False
+    ) -> None:
+        """It `repeats` if its statements stand in a loop.
+
+        If it `is_woven` with the group's other teams, neighbouring work-items belong to neighbouring teams.
+        """
         self._repeats = repeats
         self._emitter, self.size, self._group = emitter, size, group
         self._local = emitter.variable(emitter.root, "get_local_id(0)", group)
-        self.member = emitter.variable(emitter.root, f"{self._local} % {size}", size)
-        self.number = self._local // size
+        self._pitch = group // size if is_woven else 1
+        """From one member to the next."""
+        member = f"{self._local} / {self._pitch}" if is_woven else f"{self._local} % {size}"
+        self.member = emitter.variable(emitter.root, member, size)
+        self.number = self._local % self._pitch if is_woven else self._local // size
         self._shared_variables = set[object]()
         self._arrays: dict[tuple[str, int], str] = {}
 
@@ -104,7 +112,7 @@ class Team:
 
     def combine(self, state: State, merge: Merge) -> State:
         """Every member gets the total."""
-        if not self._emitter.target.compute_capability:
+        if not self._emitter.target.compute_capability or self._pitch > 1:
             radix = 1 << (self.size.bit_length() // 2)
             state = self._exchange(state, merge, 1, radix)
             return self._exchange(state, merge, radix, self.size // radix)
@@ -135,7 +143,8 @@ class Team:
         """Merge the states of `count` members that are `stride` apart."""
         if count <= 1:
             return state
-        first = self._local // (stride * count) * (stride * count)
+        stride *= self._pitch
+        first = self._local // (stride * count) * (stride * count) + self._local % self._pitch
         return functools.reduce(merge, self._publish(state, [first + k * stride for k in range(count)]))
 
     def _publish(self, state: State, wanted: Sequence[Expr]) -> Iterator[State]:

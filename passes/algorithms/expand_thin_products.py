@@ -4,13 +4,15 @@ from fusecl.ir import build
 from fusecl.ir.axes import moved
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.spans import summed_length
+from fusecl.ir.target import Target
 
 _SMALLEST_TILE = 16
+_SHORTEST_SIDE = 8
 _PANEL = 64
 _NEAREST_CACHE = 32 * 1024
 
 
-def expand_thin_products(graph: Graph) -> Graph:
+def expand_thin_products(graph: Graph, target: Target) -> Graph:
     """Write a matmul that would leave its tiles nearly empty as a product and a sum, which fuse freely."""
 
     def expand(_: Node, node: Node) -> Node:
@@ -19,9 +21,10 @@ def expand_thin_products(graph: Graph) -> Graph:
         (a, b), (rows, columns) = node.inputs, node.shape[-2:]
         # One row against constant weights is better off with the weights packed.
         one_row = node.size == columns and b.op != "constant"
-        if not (one_row or 1 in (columns, a.shape[-1]) or rows * columns <= _SMALLEST_TILE):
-            return node
-        return as_sum(node)
+        is_thin = one_row or 1 in (columns, a.shape[-1]) or rows * columns <= _SMALLEST_TILE
+        # A GPU's tiles have 16 rows, columns and steps at least.
+        is_short = not target.is_cpu and max(columns, a.shape[-1]) <= _SHORTEST_SIDE and a.dtype == node.dtype
+        return as_sum(node) if is_thin or is_short else node
 
     return graph.rewrite(expand)
 

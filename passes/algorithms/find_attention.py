@@ -6,6 +6,7 @@ from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.region import Region
 from fusecl.ir.target import Target
+from fusecl.passes.algorithms.scale_scores import scale_scores
 from fusecl.passes.fusion.cost import fusion_cost
 
 _FEWEST_KEYS = 32
@@ -16,7 +17,9 @@ _MOST_COLUMNS = 512
 
 
 def find_attention(graph: Graph, target: Target) -> Graph:
-    found = {node: attend for node in graph.nodes if node.op == "matmul" and (attend := _attend(node))}
+    if (found := _candidates(graph)) and not target.is_cpu:
+        graph = scale_scores(graph, [attend.inputs[0] for attend in found.values()])
+        found = _candidates(graph)
     while found:
         rewritten, made = _rewritten(graph, found)
         # It pays only if nothing else needs the scores, so that they follow their matmul into the kernel.
@@ -26,6 +29,10 @@ def find_attention(graph: Graph, target: Target) -> Graph:
             return rewritten
         found = kept
     return graph
+
+
+def _candidates(graph: Graph) -> dict[Node, Node]:
+    return {node: attend for node in graph.nodes if node.op == "matmul" and (attend := _attend(node))}
 
 
 def _rewritten(graph: Graph, found: dict[Node, Node]) -> tuple[Graph, dict[Node, Node]]:

@@ -19,6 +19,8 @@ from fusecl.passes.algorithms.complex_math import Real, where
 _LONGEST_ROW = 16384
 """Along the last axis, where the lanes of several accumulators share the terms."""
 _LONGEST_COLUMN = 256
+_LONGEST_SHARED_COLUMN = 1024
+"""Where there are too few columns for a GPU, a team takes each."""
 _SHORTEST_CHUNK = 32
 _LANES = 16
 _SEARCHED_CHUNK = 4096
@@ -27,6 +29,7 @@ _STREAMED_ROWS = 8
 _LONG_ROW_BYTES = 1024
 _BEYOND_A_CORES_CACHE = 2**22
 _LONGEST_PRODUCT = 8192
+_LONGEST_EPILOGUE = 16
 
 
 def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -> Graph:
@@ -43,7 +46,7 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
             if node.op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
                 return _split_search(node, target)
             if node.op == "reduce":
-                return _split_reduce(node, target)
+                return _split_reduce(node, target, is_in_kernel)
             if node.op == "matmul":
                 return _split_matmul(node, target)
             if node.op == "accumulate":
@@ -93,6 +96,21 @@ def _is_transposed(x: Node, axis: int, depth: int = 3) -> bool:
     return is_map and all(_is_transposed(operand, axis, depth - 1) for operand in whole)
 
 
+def _channel_axis(x: Node) -> int | None:
+    """If `x` follows from a convolution: the axis along which a GPU will store it."""
+    views = []
+    for _ in range(_LONGEST_EPILOGUE):
+        if x.op == "view":
+            views.append(x.attrs["region"])
+        elif kind_of(x) is not Kind.ELEMENTWISE:
+            break
+        x = max(x.inputs, key=lambda operand: operand.size)
+    axis = 1 if x.op == "conv" else None
+    for region in reversed(views):
+        axis = next((k for k, step in enumerate(region.steps) if axis is not None and step[axis]), None)
+    return axis
+
+
 def crosses_long_rows(node: Node, target: Target) -> bool:
     """Whether a CPU would wait for memory at each step down a column."""
     if node.op != "reduce" or not target.is_cpu or (x := node.inputs[0]).nbytes <= _BEYOND_A_CORES_CACHE:
@@ -100,13 +118,17 @@ def crosses_long_rows(node: Node, target: Target) -> bool:
     return math.prod(x.shape[node.attrs["axes"][-1] + 1 :]) * x.dtype.itemsize >= _LONG_ROW_BYTES
 
 
-def _split_reduce(node: Node, target: Target) -> Node:
+def _split_reduce(node: Node, target: Target, is_in_kernel: bool = False) -> Node:
     (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
     length = math.prod(reduced_shape(node))
     is_row = _is_row(node) and (target.is_cpu or node.size == 1 or not _is_transposed(x, axes[-1]))
+    if not target.is_cpu and (channels := _channel_axis(x)) is not None:
+        is_row = channels in axes
     longest = _LONGEST_ROW if is_row else _LONGEST_COLUMN
     if not is_row and not target.is_cpu:
         longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
+        if x.size < _SHORTEST_CHUNK * target.busy_items and not is_in_kernel:
+            longest = _LONGEST_SHARED_COLUMN
     rounds = x.dtype.kind == "f" and combine == "add"
     is_streamed = crosses_long_rows(node, target) and len(axes) == 1 and length > _STREAMED_ROWS**2
     is_busy = not rounds and node.size >= target.busy_items * target.lanes(x.dtype)
@@ -125,7 +147,7 @@ def _split_reduce(node: Node, target: Target) -> Node:
         step = _LANES // math.gcd(_LANES, math.prod(x.shape[a] for a in whole))
         chunks = chunks_of(x, axis, size, identity(combine, x.dtype), step)
         partial = build.reduce(chunks, combine, [a + 1 for a in (axis, *whole)])
-    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target)
+    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target, is_in_kernel)
 
 
 def _split_search(node: Node, target: Target) -> Node:

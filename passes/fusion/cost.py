@@ -9,7 +9,9 @@ from fusecl.ir.target import Target
 
 _LONGEST_EPILOGUE = 40
 _TINY = 64
-_MOST_INTERLEAVED = 4
+_MOST_INTERLEAVED = _FEW_PIECES = 4
+_SHORT_LAUNCH = 8
+"""Elements for each of the work-items that fill a GPU."""
 _LONGEST_INDEX = 8
 _LONGEST_PADDED = 32
 _CHEAP_OPERATIONS = 3
@@ -37,7 +39,7 @@ def is_unfolded_reorder(node: Node) -> bool:
     return node.op == "reorder" and not node.attrs.get("folded")
 
 
-def works_in_place(node: Node) -> bool:
+def works_in_place(node: Node, target: Target) -> bool:
     """Whether a kernel should write into the base, or else compute the whole new array."""
     if node.op != "update":
         return primitive_of(node).overwrites is not None
@@ -46,13 +48,20 @@ def works_in_place(node: Node) -> bool:
     interleaves = (
         node.ndim > 1 and node.shape[-1] <= _MOST_INTERLEAVED and value.shape[:-1] == node.shape[:-1]
     )
-    if (node.size <= _TINY or interleaves) and _is_assembled(node):
+    if (node.size <= _TINY or interleaves) and _is_assembled(node, _TINY // 4):
+        return False
+    # A launch for each piece would cost more than to choose among them for each element.
+    if (
+        not target.is_cpu
+        and node.size <= _SHORT_LAUNCH * target.busy_items
+        and _is_assembled(node, _FEW_PIECES)
+    ):
         return False
     return 2 * value.size <= node.size and base.blocking == node.blocking
 
 
-def _is_assembled(node: Node) -> bool:
-    for _ in range(_TINY // 4):
+def _is_assembled(node: Node, most_pieces: int) -> bool:
+    for _ in range(most_pieces):
         node = node.inputs[0]
         if node.op != "update":
             break
@@ -95,7 +104,7 @@ def fusion_cost(graph: Graph, target: Target, enabled: bool) -> FusionCost:
     operations: dict[Node, int] = {}
     loads: dict[Node, frozenset[Node]] = {}
     for node in graph.nodes:
-        if not (is_free(node) or is_fast(node)) or node in taken or works_in_place(node):
+        if not (is_free(node) or is_fast(node)) or node in taken or works_in_place(node, target):
             operations[node], loads[node] = 0, frozenset([node])
             if kind_of(node) is Kind.ELEMENTWISE and node not in taken and len(users[node]) == 1:
                 operations[node] = _CHEAP_OPERATIONS + 1
@@ -162,7 +171,7 @@ def _memory_bound(graph: Graph, users: dict[Node, list[Node]], target: Target) -
     formulas: dict[Node, tuple[int, frozenset[Node]]] = {}
     for node in graph.nodes:
         # On a CPU, the lanes that an update masks would cost more than its buffer.
-        is_merged = node.op == "update" and not target.is_cpu and not works_in_place(node)
+        is_merged = node.op == "update" and not target.is_cpu and not works_in_place(node, target)
         if kind_of(node) is Kind.ELEMENTWISE or node.op == "view" or is_merged:
             # What has several users starts a formula of its own.
             parts = [

@@ -13,7 +13,8 @@ def fuse(graph: Graph, target: Target, enabled: bool = True) -> Graph:
     """Group the nodes into kernels. If not `enabled`, each operation gets a kernel to itself.
 
     A `fused` node's attributes are its `body`, the `reasons` that its outputs have buffers, and the
-    positions of the operands that are `overwritable`. If it works `in_place`, it updates operand 0.
+    positions of the operands that are `overwritable`. If it works `in_place`, it updates operand 0. One that
+    stands `alone` shares its launch with no other.
     """
     graph = graph.pruned()
     cost = fusion_cost(graph, target, enabled)
@@ -81,5 +82,6 @@ def _kernel(group: Group, outer: dict[Node, Node], partition: Partition) -> Node
             in_place=group.in_place,
             overwritable=tuple(safe),
             reasons=tuple(partition.reasons[node] for node in group.roots),
+            **({} if partition.enabled else {"alone": True}),
         )
     return kernel.with_layout(root.layout).with_limits(root.limits) if len(group.roots) == 1 else kernel

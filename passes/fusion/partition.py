@@ -84,7 +84,7 @@ class Partition:
         if group := self._multi_output_group(node) or self._sibling_group(node):
             group.roots.append(node)
         else:
-            group = Group(node, position, works_in_place(node), self.cost.anchors.get(node))
+            group = Group(node, position, works_in_place(node, self.target), self.cost.anchors.get(node))
             self.groups.append(group)
         if group.in_place:
             self._next_write = position
@@ -99,7 +99,7 @@ class Partition:
     def _intrinsic_reason(self, node: Node) -> str | None:
         if node in self.cost.anchors:
             return f"it ends the kernel of a {shown_name(self.cost.anchors[node])}"
-        if works_in_place(node):
+        if works_in_place(node, self.target):
             return "it is updated in place"
         if node.op == "reorder":
             return "its layout is pinned" if node.attrs.get("pinned") else "it is needed in this layout"

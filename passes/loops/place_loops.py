@@ -21,9 +21,6 @@ _SERIAL_WORK_OF_A_LAUNCH = 2**11
 """The same for one work-item of a GPU."""
 _SMALL_ARRAY = 64
 _FEWEST_ROWS = 32
-_USUAL_GROUP, _LARGEST_GROUP = 256, 1024
-_WIDE_ARRAY = 4096
-"""A lone group waits for memory. On arrays this large, more members gain more than their barriers cost."""
 _FEW_STEPS = 16
 _TILED_PRODUCT = 2**15
 """A product of this much work fills the tiles of the matmul kernel."""
@@ -100,9 +97,7 @@ def _placed(node: Node, target: Target) -> LoopSchedule:
     if load.widest <= 4 or (is_small and (is_crowd or load.piece <= _SMALL_ARRAY)):
         return dataclasses.replace(found, place=Place.WORK_ITEM)
     is_alone = not found.is_parallel or steps <= target.compute_units
-    largest = _LARGEST_GROUP if is_alone and load.widest >= _WIDE_ARRAY else _USUAL_GROUP
-    size = min(max(32, 1 << (load.widest - 1).bit_length()), largest, target.max_work_group)
-    return dataclasses.replace(found, place=Place.WORK_GROUP, width=size)
+    return dataclasses.replace(found, place=Place.WORK_GROUP, width=target.group_size(load.widest, is_alone))
 
 
 def _enclosing(node: Node, schedule: LoopSchedule, has_lanes: bool = False, is_team: bool = False) -> Node:

@@ -86,9 +86,8 @@ class _Builder:
         if nest.at:
             worker.assign(always, fuel, Buffer(self._context.budget.work, LONG, 1))
             start, end = self._resumable(nest.at, self._kept(nest, suspension), start, end)
-        for parameter in emitter.memory.parameters.values() if worker.team else ():
-            # Other work-items write to the same elements, which `restrict` would deny.
-            parameter.is_restricted = not parameter.is_written
+        if worker.team:
+            emitter.memory.share_written()
         body = [x for scope in (emitter.kernel, always, start, steps, end) for x in scope.statements]
         kernel = finished(emitter, body, crew.global_size, crew.local_size, crew.work)
         yield LoopKernel(kernel, crew.first_budget if nest.at else 0)
