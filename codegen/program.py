@@ -118,7 +118,7 @@ class _Generator:
                 self._keep(node)
             elif _runs(node):
                 running.append(node)
-        for node, *followers in chains(running, self._dialect.target):
+        for node, *followers in chains(running, users, self._dialect.target):
             if runs_in_kernel(node):
                 yield from self._in_kernel(node, scalars)
             elif kind_of(node) is Kind.CONTROL:

@@ -65,6 +65,10 @@ def reads_first(outputs: Iterable[Node]) -> list[Node]:
         for operand in set(node.inputs):
             users[operand].append(position)
     readers = Counter(x for node in nodes for x in set(map(stored, node.inputs)))
+    # Fusion will compute such a reader only where it is used.
+    read_late = {
+        stored(x.inputs[0]) for x in nodes if x.op in ("gather", "view") and 2 * x.size > x.inputs[0].size
+    }
     missing = [len(set(node.inputs)) for node in nodes]
     ready = [position for position, count in enumerate(missing) if not count]
     waiting: dict[int, Node] = {}
@@ -72,9 +76,9 @@ def reads_first(outputs: Iterable[Node]) -> list[Node]:
     ordered = []
     while ready or waiting:
         # If only writes are left, a reader needs the result of one, and that one has to copy.
-        position = heapq.heappop(ready) if ready else min(waiting)
+        position = heapq.heappop(ready) if ready else min(waiting, key=lambda k: (readers[waiting[k]] > 1, k))
         node = nodes[position]
-        base = next((x for x in _overwritten(node) if readers[x] > 1 and x.shape), None)
+        base = next((x for x in _overwritten(node) if (readers[x] > 1 or x in read_late) and x.shape), None)
         if not waiting.pop(position, None) and base:
             waiting[position] = base
             continue
@@ -84,7 +88,7 @@ def reads_first(outputs: Iterable[Node]) -> list[Node]:
             missing[user] -= 1
             if not missing[user]:
                 heapq.heappush(ready, user)
-        for freed in [k for k, base in waiting.items() if readers[base] == 1]:
+        for freed in [k for k, base in waiting.items() if readers[base] == 1 and base not in read_late]:
             del waiting[freed]
             heapq.heappush(ready, freed)
     return ordered

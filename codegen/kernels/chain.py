@@ -10,6 +10,7 @@ from fusecl.codegen.elements.memory import Memory
 from fusecl.codegen.elements.scopes import Scope
 from fusecl.codegen.grids.teams import Team
 from fusecl.codegen.kernels.kernel import Kernel, finished
+from fusecl.codegen.kernels.loop.slots import written_slots
 from fusecl.codegen.kernels.loop.storage import Scratch, Storage
 from fusecl.codegen.kernels.loop.worker import Worker
 from fusecl.ir.access import reduced_shape
@@ -28,6 +29,8 @@ _LONGEST_OWN_LOOP = 32
 """A work-item runs this many steps by itself while a launch starts."""
 _FEW_SHARED_ROWS = 4
 _LONGEST_CHAIN, _SHORTEST_PERIOD = 16, 4
+_FARTHEST = 4
+"""How many launches back a kernel looks for a chain to join."""
 _SPARE_ARGUMENTS = 32
 
 
@@ -71,15 +74,33 @@ def _has_room(chain: Sequence[Node], node: Node, target: Target) -> bool:
     return has_arguments and not repeats and len(chain) < _LONGEST_CHAIN
 
 
-def chains(steps: Iterable[Node], target: Target) -> list[list[Node]]:
-    """The steps in order. Those in one list are `fused` nodes that share a launch."""
-    found, is_open = list[list[Node]](), False
+def chains(steps: Iterable[Node], users: dict[Node, list[Node]], target: Target) -> list[list[Node]]:
+    """The steps in an order to run them in. Those in one list are `fused` nodes that share a launch."""
+    found, small = list[list[Node]](), set[Node]()
+
+    def may_pass(node: Node, earlier: Node) -> bool:
+        if earlier.op != "fused":
+            return False
+        (reads, writes), (own_reads, own_writes) = (
+            ({x.slot for x in step.inputs}, set(written_slots(step, users))) for step in (earlier, node)
+        )
+        return writes.isdisjoint(own_reads | own_writes) and own_writes.isdisjoint(reads)
+
+    def chain_for(node: Node) -> list[Node] | None:
+        for chain in reversed(found[-_FARTHEST:]):
+            if chain[0] in small:
+                return chain if _has_room(chain, node, target) else None
+            if not may_pass(node, chain[0]):
+                break
+        return None
+
     for node in steps:
-        is_small = _is_small(node, target)
-        if not (is_small and is_open and _has_room(found[-1], node, target)):
-            found.append([])
-        found[-1].append(node)
-        is_open = is_small
+        if _is_small(node, target):
+            small.add(node)
+        if node in small and (chain := chain_for(node)):
+            chain.append(node)
+        else:
+            found.append([node])
     return found
 
 

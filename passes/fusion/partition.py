@@ -81,6 +81,9 @@ class Partition:
             self._inline(node, self.uses[node])
             return
         self.reasons[node] = reason
+        if node.op == "iota":
+            # Read from its buffer, it would no longer show that a scatter's elements never meet.
+            self._inline(node, self.uses[node])
         if group := self._multi_output_group(node) or self._sibling_group(node):
             group.roots.append(node)
         else:
@@ -126,7 +129,8 @@ class Partition:
             return reason
         if self._is_reread_update(node):
             return "each element is read many times, and would be masked each time"
-        if node in self.cost.cheap and len(uses) <= _MOST_INDICES:
+        # On a GPU, a number in a buffer costs a launch.
+        if node in self.cost.cheap and (len(uses) <= _MOST_INDICES or not (node.shape or self.target.is_cpu)):
             return None
         if (
             node in self.cost.padded

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusecl.tracer.control_flow.staged import fori_loop
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
-from fusecl.tracer.linalg.common import Blocks, enlarged, identity, or_one, places, rough_size, zeros
+from fusecl.tracer.linalg.common import Blocks, adjoint, enlarged, identity, or_one, places, rough_size, zeros
 from fusecl.tracer.linalg.triangular import solve_lower, solve_upper
 
 _MOST_UNBLOCKED = 128
@@ -61,8 +62,8 @@ def _lu_of_panel(columns: Array, height: Any) -> LU:
     """The panel is transposed, so that a column lies in whole vectors. Pivots come from its first rows."""
     length, steps = columns.shape[1], min(columns.shape)
 
-    def step(k: Any, carry: LU) -> LU:
-        (columns, order, swaps), row = carry, places(length)
+    def step(k: Any, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        (order, swaps, columns), row = carry, places(length)
         best = np.maximum(np.argmax(np.where((row >= k) & (row < height), rough_size(columns[k]), -1)), k)
         upper = columns[:, best].copy()
         columns[:, best] = columns[:, k]
@@ -71,9 +72,10 @@ def _lu_of_panel(columns: Array, height: Any) -> LU:
         lower = np.where(row > k, columns[k] / or_one(upper[k]), columns[k])
         columns[k] = lower
         columns[k + 1 :] -= np.where(row > k, upper[k + 1 :, None] * lower, 0)
-        return LU(columns, order, swaps)
+        return order, swaps, columns
 
-    return fori_loop(0, steps, step, LU(columns, places(length), places(steps)))
+    order, swaps, columns = fori_loop(0, steps, step, (places(length), places(steps), columns))
+    return LU(columns, order, swaps)
 
 
 def cholesky(a: Array) -> Array:
@@ -89,7 +91,8 @@ def cholesky(a: Array) -> Array:
         panel = zeros((blocks.size, length), u.dtype)
         above = np.conjugate(u[:start, start:end]).T @ u[:start, start:]
         panel[:, : length - start] = u[start:end, start:] - above
-        u[start:end, start:] = _cholesky_of_panel(panel, length - start)[:, : length - start]
+        rows = by_device(lambda: _cholesky_of_panel(panel, length - start), lambda: _by_corner(panel))
+        u[start:end, start:] = rows[:, : length - start]
         return u
 
     return np.triu(fori_loop(0, blocks.number, step, padded)[:n, :n])
@@ -98,9 +101,25 @@ def cholesky(a: Array) -> Array:
 def _cholesky_of_panel(rows: Array, width: Any) -> Array:
     def step(k: Any, u: Array) -> Array:
         u[k, :width] -= np.sum(np.conjugate(u[:k, k, None]) * u[:k, :width], 0)
-        column = places(u.shape[1])
-        root = np.where(u[k, k].real <= 0, -1, np.sqrt(u[k, k].real))
-        u[k] = np.where(column > k, u[k] / root, np.where(column == k, root, 0))
+        u[k] = _finished(u[k], k, u[k, k])
         return u
 
     return fori_loop(0, len(rows), step, rows)
+
+
+def _by_corner(rows: Array) -> Array:
+    """The same for a GPU. One work-group factorises the square at the start, and many solve for the rest."""
+
+    def step(k: Any, u: Array) -> Array:
+        u[k] = _finished(u[k], k, u[k, k])
+        u[k + 1 :] -= np.conjugate(u[k, k + 1 :, None]) * u[k]
+        return u
+
+    corner = fori_loop(0, len(rows), step, rows[:, : len(rows)])
+    return np.concatenate([corner, solve_lower(adjoint(corner), rows[:, len(rows) :])], 1)
+
+
+def _finished(row: Array, k: Any, diagonal: Array) -> Array:
+    """Row `k` of the factor, once the earlier rows have been taken from it."""
+    column, root = places(len(row)), np.where(diagonal.real <= 0, -1, np.sqrt(diagonal.real))
+    return np.where(column > k, row / root, np.where(column == k, root, 0))

@@ -15,7 +15,8 @@ from fusecl.ir.errors import ArgumentError, DTypeError, UnsupportedError
 from fusecl.ir.graph import Node
 from fusecl.ir.sizes import agree, on_device
 from fusecl.tracer.arrays.array import as_node, is_traced, wrap
-from fusecl.tracer.control_flow import cond, fori_loop
+from fusecl.tracer.control_flow import fori_loop
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array, fresh, require_all
 from fusecl.tracer.trace import current_trace, is_differentiated
 
@@ -121,7 +122,7 @@ class Entries:
         if not own.axis:
             return own._by_rows(x)
         # Each worker adds to a copy of the result, and a GPU has too many.
-        return cond(wrap(build.make("is_cpu")), lambda: own._by_columns(x), lambda: own._by_entries(x))
+        return by_device(lambda: own._by_columns(x), lambda: own._by_entries(x))
 
     def _by_entries(self, x: Array) -> Array:
         terms = _beside(fresh(self.data, x.dtype), x) * rows_at(x, self.coords[1])

@@ -32,6 +32,8 @@ PRODUCTS = {
     "aligned": (lambda a, b: a @ b, "f4 f4", (160, 288), (288, 144)),
     "transposed": (lambda a, b: a.mT @ b.mT, "f4 f4", (3, 72, 40), (3, 24, 72)),
     "shared rows": (lambda a, b: a @ b[::-1], "f8 f8", (2, 1, 19, 9), (9, 21)),
+    "doubles": (lambda a, b: a @ b - 1, "f8 f8", (131, 68), (68, 90)),
+    "turned doubles": (lambda a, b: a.mT @ np.abs(b).mT, "f8 f8", (2, 71, 40), (2, 25, 71)),
     "half": (lambda a, b: a @ b, "f2 f2", (3, 40, 136), (3, 136, 72)),
     "ragged half": (lambda a, b: a.T @ b, "f2 f2", (37, 48), (37, 35)),
     "int64": (lambda a, b: (a << 61) @ b, "i8 i8", (18, 7), (7, 19)),
@@ -86,7 +88,9 @@ def test_every_schedule_is_exact(monkeypatch, name, device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["highest", "tf32"])
-@pytest.mark.parametrize("name", ["ragged", "transposed", "half", "uint8 by int8", "3x3"])
+@pytest.mark.parametrize(
+    "name", ["ragged", "transposed", "half", "uint8 by int8", "3x3", "doubles", "turned doubles"]
+)
 def test_every_schedule_on_tensor_cores_is_exact(monkeypatch, name, precision):
     check_every_schedule(monkeypatch, name, precision=precision)
 
