@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fusecl.importers.errors import ModelError, blamed_on, unknown_tensor
 from fusecl.importers.files import read_description
-from fusecl.importers.model import Model, TensorInfo
+from fusecl.importers.inputs import TensorInfo
+from fusecl.importers.model import Model
 from fusecl.importers.openvino.document import Layer, Net, Port, parsed
 from fusecl.importers.openvino.element_types import DTYPES
 from fusecl.importers.openvino.support import refuse_unsupported

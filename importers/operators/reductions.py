@@ -51,8 +51,18 @@ def _min(x: Tensor, axes: Axes) -> Tensor:
     return x.min(axis=axes, keepdims=True, **_initial(x, 1))
 
 
+def _as_floats(x: Tensor) -> Tensor:
+    return cast(x, np.result_type(x.dtype, np.float32))
+
+
+def _length(x: Tensor, axes: Axes) -> Tensor:
+    """In floats, since the squares of integers overflow long before their root."""
+    x = _as_floats(x)
+    return np.sqrt(_sum(x * x, axes))
+
+
 def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
-    x = cast(x, np.result_type(x.dtype, np.float32))
+    x = _as_floats(x)
     peak = _max(x, axes)
     peak = np.where(np.isfinite(peak), peak, 0)
     return np.log(_sum(np.exp(x - peak), axes)) + peak
@@ -68,7 +78,7 @@ def _register_reduction(name: str, reduction: Reduction) -> None:
 
 
 _register_reduction("ReduceL1", lambda x, axes: _sum(np.abs(x), axes))
-_register_reduction("ReduceL2", lambda x, axes: np.sqrt(_sum(x * x, axes)))
+_register_reduction("ReduceL2", _length)
 _register_reduction("ReduceLogSum", lambda x, axes: np.log(_sum(x, axes)))
 _register_reduction("ReduceLogSumExp", _log_sum_exp)
 _register_reduction("ReduceMax", _max)

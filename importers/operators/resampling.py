@@ -124,6 +124,11 @@ def _is_unchanged(n: Any, length: Any) -> bool:
     return bool(length == n)
 
 
+def _rounding(nearest_mode: str, new: Any, old: Any) -> str:
+    """ONNX before opset 11, and OpenVINO's "simple", round up on an axis that shrinks and else down."""
+    return nearest_mode if nearest_mode != "simple" else "ceil" if new < old else "floor"
+
+
 def _whole_factor(n: Any, length: Any) -> int | None:
     if not isinstance(length, int):
         return None
@@ -155,13 +160,18 @@ def resize(
     kernels = {"nearest": None, "linear": (_triangle, 1), "cubic": (cubic, 2)}
     kernel, dtype = choice("mode", mode, kernels), x.dtype
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    repeats = not kernel and (coordinate_transformation_mode, nearest_mode) in _REPEATING
+    # ONNX Runtime and PyTorch copy a tensor that keeps its shape, whatever the scales.
+    if not crops and all(_is_unchanged(x.shape[k], new) for k, (new, _) in zip(axes, targets, strict=True)):
+        return x
     outside: Tensor = np.False_
     for k, (axis, (extent, length)) in enumerate(zip(axes, targets, strict=True)):
         n, crop = x.shape[axis], (roi[k], roi[k + len(axes)]) if crops else (0, 1)
         if crop == (0, 1) and _is_unchanged(n, length):
             continue
         checked_shape([*x.shape[:axis], extent, *x.shape[axis + 1 :]], np.float64)
+        change = (scales[k], 1) if scales else (extent, n)
+        rounding = "floor" if kernel else _rounding(nearest_mode, *change)
+        repeats = not kernel and (coordinate_transformation_mode, rounding) in _REPEATING
         if is_size(n) and repeats and (times := _whole_factor(n, length)):
             x = np.take(x, extents.positions(extent) // times, axis)
             continue
@@ -180,7 +190,7 @@ def resize(
             x = _filtered(x, axis, positions, kernel[0], kernel[1], stretch, bool(exclude_outside))
         else:
             # In float32 like the scales, so that a position on the border of two pixels stays on it.
-            nearest = choice("nearest_mode", nearest_mode, _ROUNDINGS)(positions.astype(np.float32))
+            nearest = choice("nearest_mode", rounding, _ROUNDINGS)(positions.astype(np.float32))
             x = _taken(x, axis, nearest.astype(np.int64))
     x = np.where(outside, extrapolation_value, x) if is_traced(outside) or outside.any() else x
     if dtype.kind in "iu" and x.dtype != dtype:
@@ -190,11 +200,9 @@ def resize(
 
 @operator("Upsample", "Resize", since=7, static=["scales"], widen=True)
 def upsample(x: Tensor, scales: list[float], *, mode: str = "nearest") -> Tensor:
-    for axis, scale in zip(range(x.ndim), scales, strict=True):
-        rounding = "floor" if scale >= 1 else "ceil"
-        options: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
-        x = resize(x, scales=[scale], axes=[axis], mode=mode, **options)
-    return x
+    return resize(
+        x, scales=scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="simple"
+    )
 
 
 def _reflected(position: Tensor, low: float, high: float) -> Tensor:

@@ -112,3 +112,9 @@ def test_a_range_of_opset_1_has_the_dtype_of_its_operands(matching, dtype, bound
 )
 def test_unusual_operands(matching, kind, opset, operands, attributes):
     matching(kind, opset, *operands, **attributes)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear_onnx", "cubic"])
+def test_an_axis_that_keeps_its_extent_is_not_resampled(matching, mode):
+    options = {"mode": mode, "shape_calculation_mode": "scales", "nearest_mode": "simple"}
+    matching("Interpolate", 11, IMAGE, np.float32([2, 1.15]), [2, 3], **options)

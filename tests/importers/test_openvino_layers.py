@@ -68,6 +68,7 @@ def fake_quantisation():
         )
     yield case("FakeQuantize", 1, np.arange(-2, 10, dtype=f32) / 2, f32(0), f32(4), f32(0), f32(8), levels=5)
     yield case("FakeQuantize", 1, IMAGE, f32(-1), f32(1), f32(3), f32(-2), levels=256)
+    yield case("FakeQuantize", 1, f32([-1.4, -1, -0.4, 0.6, 1, 1.4]), *f32([1, -1, 0, 4]), levels=5)
 
 
 def reductions():

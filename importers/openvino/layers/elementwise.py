@@ -147,11 +147,13 @@ def fake_quantize(
 ) -> Tensor:
     """Maps `low` to `first` and `high` to `last`, in steps. Two levels with equal ends are a threshold."""
     steps, span = levels - 1, high - low
-    is_threshold = span == 0
-    span = np.where(is_threshold, 1, span)
-    inside = elementwise.clip(x, np.minimum(low, high), np.maximum(low, high))
+    is_ascending = span > 0
+    span, least, greatest = np.where(span == 0, 1, span), np.minimum(low, high), np.maximum(low, high)
+    inside = elementwise.clip(x, least, greatest)
     # This order of operations is OpenVINO's, which matters beside a tie.
     level = np.rint(inside * (steps / span) + -low * steps / span)
-    if not is_known(is_threshold) or is_threshold.any():
-        level = np.where(is_threshold, cast(x > high, level.dtype) * steps, level)
+    if not (is_known(is_ascending) and is_ascending.all()):
+        # What is below both ends becomes `first`, and what is above them `last`, whichever end is lower.
+        is_between = is_ascending | ((x > least) & (x <= greatest))
+        level = np.where(is_between, level, cast(x > greatest, level.dtype) * steps)
     return level * ((last - first) / steps) + first

@@ -28,6 +28,14 @@ def _scaled(n: int, scale: float) -> int:
     return int(np.float32(int(n) * scale) + np.float32(1e-6))
 
 
+def _shared_scale(n: Any, scale: float) -> float:
+    """OpenVINO copies an axis that keeps its extent, whatever its scale."""
+    if scale % 1 == 0 or is_counted(n):
+        return scale
+    extent = _scaled(n, scale)
+    return 1.0 if extent == int(n) else max(scale, extent / int(n))
+
+
 def _target(old: list[int], given: str, values: list[Any], mode: str) -> tuple[str, list[Any]]:
     """The sizes or scales with which the shared operator gives OpenVINO's extents and positions."""
     if any(map(is_traced, values)):
@@ -37,10 +45,7 @@ def _target(old: list[int], given: str, values: list[Any], mode: str) -> tuple[s
     pairs = list(zip(old, values, strict=True))
     if "pillow" in mode:
         return "sizes", [_scaled(n, scale) for n, scale in pairs]
-    return given, [
-        scale if scale % 1 == 0 or is_counted(n) else max(scale, _scaled(n, scale) / max(int(n), 1))
-        for n, scale in pairs
-    ]
+    return given, [_shared_scale(n, scale) for n, scale in pairs]
 
 
 def _resized(
@@ -76,15 +81,10 @@ def _resized(
         "coordinate_transformation_mode": coordinate_transformation_mode,
         "cubic_coeff_a": cube_coeff,
         "nearest_mode": nearest_mode,
+        given: values,
         **_MODES[mode],
     }
-    if mode != "nearest" or nearest_mode != "simple":
-        options[given] = values
-        return resampling.resize(x, axes=axes, **options)
-    for axis, (new, kept) in zip(axes, changes, strict=True):
-        options |= {given: [new], "nearest_mode": "ceil" if new < kept else "floor"}
-        x = resampling.resize(x, axes=[axis], **options)
-    return x
+    return resampling.resize(x, axes=axes, **options)
 
 
 @layer("Interpolate", since=11, static=["axes"], sizes=["target"], widen=True, options=_resized)
