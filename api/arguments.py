@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fusecl.importers.model import Model
 from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.options import Options
 from fusecl.runtime.array import Array
@@ -151,22 +152,23 @@ class Binder:
         self.lessons = Lessons(
             _package_of(function), options.captures == "follow", options.float64 == "demote"
         )
+        self._model = function if type(function) is Model else None
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:
             parameters = [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
         self.positional = [p.name for p in parameters if p.kind in _POSITIONAL]
-        sorts, known = {p.kind for p in parameters}, [p.name for p in parameters]
+        parameter_kinds, known = {p.kind for p in parameters}, [p.name for p in parameters]
         self.static_names = set(options.static_argnames)
         self.static_positions = {k for k, name in enumerate(self.positional) if name in self.static_names}
         for name in self.static_names.difference(known):
-            if inspect.Parameter.VAR_KEYWORD not in sorts:
+            if inspect.Parameter.VAR_KEYWORD not in parameter_kinds:
                 raise ArgumentError(
                     f"static_argnames has {name!r}, but the parameters are {', '.join(known)}"
                 )
-        count = len(self.positional)
+        count, takes_more = len(self.positional), inspect.Parameter.VAR_POSITIONAL in parameter_kinds
         for position in options.static_argnums:
-            if position < -count or (position >= count and inspect.Parameter.VAR_POSITIONAL not in sorts):
+            if position < -count or (position >= count and not takes_more):
                 raise ArgumentError(
                     f"static_argnums has {position}, but there are {count} positional parameters"
                 )
@@ -175,6 +177,8 @@ class Binder:
 
     def marked(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """With the static and the live arguments wrapped, so that they are not taken apart."""
+        if self._model:
+            args, kwargs = self._model._with_arrays(args, kwargs)
         if not (self.static_positions or self.static_names or self.lessons.live):
             return args, kwargs
         marked = list(args)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fusecl.importers import fingerprint
 from fusecl.importers.errors import ModelError
-from fusecl.importers.model import Model, TensorInfo
+from fusecl.importers.inputs import TensorInfo
+from fusecl.importers.model import Model
 from fusecl.ir.errors import ArgumentError, UnsupportedError
 
 __all__ = ["Model", "ModelError", "TensorInfo", "load_model"]

@@ -3,38 +3,15 @@
 import inspect
 import keyword
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from fusecl.importers.arrays import Tensor
 from fusecl.importers.errors import ModelError
 from fusecl.importers.graph import Graph
+from fusecl.importers.inputs import TensorInfo, checked, from_numbers
 from fusecl.importers.narrow import carried
-from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
+from fusecl.ir.errors import ArgumentError
 
 _MAX_STATIC_ELEMENTS = 64
-
-
-@dataclass(frozen=True)
-class TensorInfo:
-    """An input or an output, as the file declares it."""
-
-    name: str
-    dtype: np.dtype[Any] | None
-    """None for an output whose type the file does not tell."""
-    shape: tuple[int | str | None, ...] | None
-    """A free extent is its name, or None if it has none. The shape is None if even the rank is free."""
-    is_sequence: bool = False
-    """Whether it is a list of such tensors."""
-    is_optional: bool = False
-    """Whether it may be None."""
-
-    def __str__(self) -> str:
-        extents = ["..."] if self.shape is None else ["?" if n is None else str(n) for n in self.shape]
-        tensor = f"{'?' if self.dtype is None else self.dtype}[{', '.join(extents)}]"
-        return f"{self.name}: {'list of ' * self.is_sequence}{tensor}{' or None' * self.is_optional}"
 
 
 def _may_be_static(info: TensorInfo) -> bool:
@@ -43,30 +20,6 @@ def _may_be_static(info: TensorInfo) -> bool:
         return False
     length = None if info.shape is None else (*info.shape, 1)[0]
     return length <= _MAX_STATIC_ELEMENTS if isinstance(length, int) else info.dtype.kind in "iu"
-
-
-def _checked(info: TensorInfo, value: Any, sizes: dict[str, tuple[int, str]]) -> Tensor:
-    """`sizes` has each named extent so far, and the input that set it."""
-    if value is None and info.is_optional:
-        return None
-    if info.is_sequence:
-        if not isinstance(value, list | tuple):
-            raise DTypeError(f"input {info.name!r} is not a list, but the model takes {info}")
-        return [_checked(TensorInfo(info.name, info.dtype, info.shape), item, {}) for item in value]
-    x = value if hasattr(value, "__array_function__") else np.asarray(value)
-    if x.dtype != info.dtype:
-        raise DTypeError(
-            f"input {info.name!r} has dtype {x.dtype}, but the model takes {info}. Convert it with astype"
-        )
-    if info.shape is None:
-        return x
-    pairs = list(zip(info.shape, x.shape, strict=False))
-    if x.ndim != len(info.shape) or any(isinstance(wanted, int) and wanted != n for wanted, n in pairs):
-        raise ShapeError(f"input {info.name!r} has shape {x.shape}, but the model takes {info}")
-    for symbol, n in pairs:
-        if isinstance(symbol, str) and (first := sizes.setdefault(symbol, (n, info.name)))[0] != n:
-            raise ShapeError(f"{symbol} is {first[0]} in input {first[1]!r}, but {n} in input {info.name!r}")
-    return x
 
 
 def _result(x: Any) -> Any:
@@ -141,9 +94,21 @@ class Model:
             )
         return [given[name] for name in names]
 
+    def _with_arrays(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """With each list of numbers as one array. `compile` would take each number for an argument."""
+        by_name = {info.name: info for info in self.inputs}
+
+        def converted(info: TensorInfo | None, value: Any) -> Any:
+            return from_numbers(info, value) if info and type(value) in (list, tuple) else value
+
+        arrays = *map(converted, self.inputs, args), *args[len(self.inputs) :]
+        return arrays, {name: converted(by_name.get(name), x) for name, x in kwargs.items()}
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         sizes: dict[str, tuple[int, str]] = {}
-        arrays = [_checked(*pair, sizes) for pair in zip(self.inputs, self._bound(args, kwargs), strict=True)]
+        arrays = [checked(*pair, sizes) for pair in zip(self.inputs, self._bound(args, kwargs), strict=True)]
         results = self._graph.run(dict(zip(self._graph.inputs, arrays, strict=True)))
         return {info.name: _result(x) for info, x in zip(self.outputs, results, strict=True)}
 

@@ -17,7 +17,8 @@ import numpy as np
 from fusecl.importers import fingerprint
 from fusecl.importers.files import read_description
 from fusecl.importers.graph import Graph
-from fusecl.importers.model import Model, TensorInfo, deferred
+from fusecl.importers.inputs import TensorInfo
+from fusecl.importers.model import Model, deferred
 from fusecl.ir.errors import UnsupportedError
 from fusecl.runtime import disk_cache
 from fusecl.stored.release import release

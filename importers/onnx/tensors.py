@@ -13,7 +13,7 @@ from fusecl.importers import narrow
 from fusecl.importers.arrays import checked_shape
 from fusecl.importers.errors import ModelError, blamed_on
 from fusecl.importers.files import read_weights, weights_path
-from fusecl.importers.model import TensorInfo
+from fusecl.importers.inputs import TensorInfo
 from fusecl.ir.errors import UnsupportedError
 
 _SUPPORTED = (

@@ -49,6 +49,31 @@ def test_it_shares_a_function_with_numpy_code():
     check(lambda x: model(x / 2, np.ones((len(x), 2), np.float32))["z"].argmax(axis=1), X)
 
 
+def test_python_numbers_take_the_dtype_of_the_file():
+    model, numbers = from_proto(DENSE), B.tolist()
+    expected, compiled = model(X, B), fusecl.compile(model)
+    assert_same(model(X.tolist(), numbers), expected)
+    assert_same(compiled(X.tolist(), b=numbers), expected)
+    assert_same(compiled(X, b=B), expected)
+    assert compiled.cache_info().traces == 1
+    assert_same(fusecl.compile(lambda x, b: model(x, b))(X, numbers), expected)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "error", "text"),
+    [
+        ([1, 2.5], errors.DTypeError, r"'x' holds float64 numbers, but the model takes x: uint8\[n\]"),
+        ([1, 256], errors.DTypeError, r"'x' does not fit x: uint8\[n\].*256"),
+        ([1, [2, 3]], errors.ShapeError, "'x' has lists of unequal lengths"),
+    ],
+)
+def test_python_numbers_that_do_not_fit(numbers, error, text):
+    model = from_proto(parsed("(uint8[n] x) => (uint8[n] y) { y = Identity(x) }"))
+    for function in model, fusecl.compile(model):
+        with pytest.raises(error, match=text):
+            function(numbers)
+
+
 def test_a_result_is_never_a_weight():
     model = from_proto(DENSE)
     model(X, B)["a"][:] = 0
