@@ -1,7 +1,7 @@
 """How an operator of either format is declared, and called."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -36,22 +36,11 @@ def static_value(x: Tensor, what: str) -> Any:
 class Limits:
     """The options of an operator that are not implemented. Its function needs no parameters for them."""
 
-    attributes: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    attributes: Mapping[str, Container[Any]] = field(default_factory=dict)
     """Each with the only values that it may have."""
     inputs: Mapping[int, str] = field(default_factory=dict)
     outputs: Mapping[int, str] = field(default_factory=dict)
     """Their names, by position."""
-
-    def passed_by(
-        self, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
-    ) -> list[str]:
-        """What a node asks for all the same."""
-        limited = ((name, x) for name, x in attributes.items() if name in self.attributes)
-        return [
-            *(f"{name}={x!r}" for name, x in limited if x not in self.attributes[name]),
-            *(f"the input {self.inputs[k]}" for k, x in enumerate(inputs) if x and k in self.inputs),
-            *(f"the output {self.outputs[k]}" for k, x in enumerate(outputs) if x and k in self.outputs),
-        ]
 
 
 NO_LIMITS = Limits()
@@ -72,19 +61,36 @@ class Operator:
     narrow: Collection[str] = ()
     """The operands that may arrive as a `Narrow`. The others arrive as its values."""
     limits: Limits = NO_LIMITS
+    attribute_names: Collection[str] | None = None
+    """All that it takes. By default the function's signature tells."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
     def unknown_attributes(self, attributes: Collection[str]) -> list[str]:
+        if self.attribute_names is not None:
+            return [name for name in attributes if name not in self.attribute_names]
         parameters = self.signature.parameters
         # `**options` are handed on to a function that names each of them.
         is_open = any(x.kind is inspect.Parameter.VAR_KEYWORD for x in parameters.values())
         known = {*parameters, *self.limits.attributes}
         return [] if is_open else [name for name in attributes if name not in known]
 
-    def is_passed(self, attribute: str) -> bool:
+    def lacks(
+        self, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any]
+    ) -> list[str]:
+        """What a node asks for, and is not implemented."""
+        limits = self.limits
+        limited = ((name, x) for name, x in attributes.items() if name in limits.attributes)
+        return [
+            *(f"the attribute {name!r}" for name in self.unknown_attributes(attributes)),
+            *(f"{name}={x!r}" for name, x in limited if x not in limits.attributes[name]),
+            *(f"the input {limits.inputs[k]}" for k, x in enumerate(inputs) if x and k in limits.inputs),
+            *(f"the output {limits.outputs[k]}" for k, x in enumerate(outputs) if x and k in limits.outputs),
+        ]
+
+    def receives(self, attribute: str) -> bool:
         return attribute in self.signature.parameters or attribute not in self.limits.attributes
 
     def with_output_count(self, attributes: Mapping[str, Any], count: int) -> dict[str, Any]:
@@ -96,8 +102,8 @@ class Operator:
         except TypeError as error:
             raise ModelError(f"its inputs and attributes do not fit the operator: {error}") from None
 
-    def among(self, inputs: Sequence[str]) -> tuple[frozenset[str], frozenset[str]]:
-        """The static and the unread ones of a node's inputs."""
+    def static_and_unread(self, inputs: Sequence[str]) -> tuple[frozenset[str], frozenset[str]]:
+        """Among a node's inputs."""
         named = dict(zip(self.signature.parameters, inputs, strict=False))
         groups = [*self.static, *self.sizes], self.unread
         static, unread = ([named[x] for x in names if x in named] for names in groups)
@@ -118,3 +124,8 @@ class Operator:
             x if x is None or isinstance(x, list | Narrow) else simplified(x if x.ndim else x[...])
             for x in (results if type(results) is tuple else [results])
         )
+
+
+def in_opset(versions: Mapping[int, Operator], opset: int) -> Operator | None:
+    """`versions` has each implementation by the first opset that it is for."""
+    return versions.get(max((since for since in versions if since <= opset), default=0))

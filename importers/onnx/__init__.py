@@ -1,1 +1,1 @@
-"""ONNX models. Every module here but the operators needs the `onnx` package."""
+"""Reads ONNX files. Every module here but `deferral` imports the `onnx` package."""

@@ -10,8 +10,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from fusecl.importers.errors import ModelError
 from fusecl.importers.model import Model
 from fusecl.importers.onnx.cutting import cut
-from fusecl.importers.onnx.tensors import info_of
-from fusecl.importers.onnx.translation import Translator, inputs_of
+from fusecl.importers.onnx.nodes import opsets_of
+from fusecl.importers.onnx.tensors import info_of, inputs_of
+from fusecl.importers.onnx.translation import model_graph
 from fusecl.ir.errors import UnsupportedError
 
 
@@ -43,10 +44,10 @@ def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
 def from_proto(proto: onnx.ModelProto, path: Path | None = None) -> Model:
     _require_graph(proto)
     proto = _inlined(proto) if proto.functions else proto
-    translator = Translator(proto.opset_import, path)
-    if (opset := translator.opsets.get("", 0)) > onnx.defs.onnx_opset_version():
+    opsets = opsets_of(proto.opset_import)
+    if (opset := opsets.get("", 0)) > onnx.defs.onnx_opset_version():
         raise UnsupportedError(f"opset {opset} is newer than the onnx package. Run `pip install -U onnx`")
-    graph = translator.model(proto.graph)
+    graph = model_graph(proto.graph, opsets, path)
     inputs = [info_of(value, "input") for value in inputs_of(proto.graph)]
     outputs = [info_of(value, "output") for value in proto.graph.output]
     return Model(path.stem if path else proto.graph.name, inputs, outputs, graph)

@@ -104,3 +104,9 @@ def array_of(tensor: TensorProto, model: Path | None) -> NDArray[Any] | narrow.N
         if tensor.data_location != TensorProto.EXTERNAL:
             return onnx.numpy_helper.to_array(tensor)
         return _external(tensor, model, dtype, math.prod(shape)).reshape(shape)
+
+
+def inputs_of(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Old files list their weights among the inputs too."""
+    weights = {x.name for x in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]

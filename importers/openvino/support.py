@@ -12,15 +12,16 @@ from fusecl.importers.openvino.loops import unsupported_slices
 _UNDECLARED = ("unspecified", "dynamic")
 
 
-def _lacking_form(layer: Layer, inputs: Sequence[str]) -> Iterator[str]:
+def _lacking_operators(layer: Layer, inputs: Sequence[str]) -> Iterator[str]:
     if layer.kind in ("Parameter", "Const"):
         return
     if layer.bodies:
         yield from unsupported_slices(layer)
-    elif (form := find(layer.kind, layer.version)) is None:
+    elif (operator := find(layer.kind, layer.version)) is None:
         yield f"{layer.kind} ({layer.version})"
     else:
-        yield from (f"{layer.kind} layer with {what}" for what in form.refusals(inputs, layer.attributes))
+        lacks = operator.lacks(inputs, (), layer.attributes)
+        yield from (f"{layer.kind} layer with {what}" for what in lacks)
 
 
 def _lacking_types(net: Net, layer: Layer, inputs: Sequence[str], exposed: Sequence[str]) -> Iterator[str]:
@@ -39,18 +40,18 @@ def _lacking_types(net: Net, layer: Layer, inputs: Sequence[str], exposed: Seque
 
 def refuse_unsupported(model: Net, ends: Sequence[str]) -> None:
     """`ends` are the model's inputs and outputs."""
-    forms, types = defaultdict(list), defaultdict(list)
+    operators, types = defaultdict(list), defaultdict(list)
 
     def look_at(net: Net, values: Sequence[str], exposed: Sequence[str]) -> None:
         for layer, inputs in net.needed_by(values).items():
             with blamed_on(layer.label):
-                for what in set(_lacking_form(layer, inputs)):
-                    forms[what].append(layer.name)
+                for what in set(_lacking_operators(layer, inputs)):
+                    operators[what].append(layer.name)
                 for element_type in set(_lacking_types(net, layer, inputs, exposed)):
                     types[f"the element type {element_type}"].append(layer.name)
                 for body in layer.bodies:
                     look_at(body, [body.value_at(x.id, "Result") for x in body.of_kind("Result")], ())
 
     look_at(model, ends, ends)
-    if forms or types:
-        raise unsupported_operators(forms, types)
+    if operators or types:
+        raise unsupported_operators(operators, types)

@@ -25,28 +25,28 @@ def _run(
     *operands: Tensor,
 ) -> list[Tensor]:
     """Results get the dtypes of their ports, whatever they were computed in."""
-    form = find(*key)
-    assert form
-    results = form.operator([widened(x) for x in operands] if is_wide else operands, attributes)
+    operator = find(*key)
+    assert operator
+    results = operator([widened(x) for x in operands] if is_wide else operands, attributes)
     return [x if dtype is None else cast(x, dtype) for x, dtype in zip(results, dtypes, strict=False)]
 
 
-def _decoded(decode: Callable[[Tensor], Tensor], octets: Tensor) -> list[Tensor]:
+def _run_decoder(decode: Callable[[Tensor], Tensor], octets: Tensor) -> list[Tensor]:
     return [decode(octets)]
 
 
 def _step(layer: Layer, inputs: list[str], used: Collection[str], is_wide: bool) -> Step:
-    form = find(layer.kind, layer.version)
-    assert form
+    operator = find(layer.kind, layer.version)
+    assert operator
     # The last outputs, such as the indices of a pooling, may not have to be computed.
     ports = layer.outputs[: 1 + max(k for k, port in enumerate(layer.outputs) if port.value in used)]
-    attributes = form.operator.with_output_count(layer.attributes, len(ports))
-    form.operator.check_call(inputs, attributes)
+    attributes = operator.with_output_count(layer.attributes, len(ports))
+    operator.check_call(inputs, attributes)
     dtypes = [DTYPES.get("f32" if is_wide else port.element_type) for port in ports]
     if is_wide and layer.kind == "Convert":
         attributes["destination_type"] = "f32"
     run = functools.partial(_run, (layer.kind, layer.version), attributes, dtypes, is_wide)
-    return Step(layer.label, inputs, [port.value for port in ports], run, *form.operator.among(inputs))
+    return Step(layer.label, inputs, [port.value for port in ports], run, *operator.static_and_unread(inputs))
 
 
 def _decompressing(net: Net, needed: Mapping[Layer, list[str]], outputs: Sequence[str]) -> set[Layer]:
@@ -80,7 +80,8 @@ def graph_of(
                 stored, decode = weights.constant(layer.data)
                 constants[name := f"bytes of {port.value}" if decode else port.value] = stored
                 if decode:
-                    steps.append(Step(layer.label, [name], [port.value], functools.partial(_decoded, decode)))
+                    run = functools.partial(_run_decoder, decode)
+                    steps.append(Step(layer.label, [name], [port.value], run))
             elif layer.bodies:
                 step_of = branch_step if layer.kind == "If" else loop_step
                 steps.append(step_of(layer, operands, functools.partial(graph_of, weights=weights)))

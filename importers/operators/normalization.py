@@ -34,10 +34,9 @@ def batch_normalization(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
-    spatial: int = 1,
     outputs: int,
 ) -> tuple[Tensor, ...]:
-    if not spatial or (outputs > 1 and not training_mode):
+    if outputs > 1 and not training_mode:
         raise UnsupportedError("this form from before opset 14 is not supported. Export with a newer opset")
     if not training_mode:
         return (nn.batch_norm(x, mean, variance, scale, bias, eps=epsilon),)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from fusecl.importers.declaration import NO_LIMITS, Limits, Operator
+from fusecl.importers.declaration import NO_LIMITS, Limits, Operator, in_opset
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,5 +35,4 @@ def operator(
 
 
 def find(name: str, opset: int) -> Operator | None:
-    versions = OPERATORS.get(name, {})
-    return versions.get(max((since for since in versions if since <= opset), default=0))
+    return in_opset(OPERATORS.get(name, {}), opset)

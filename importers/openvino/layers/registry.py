@@ -9,11 +9,11 @@ attribute that only names such a type.
 import inspect
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from fusecl.importers.declaration import Limits, Operator
+from fusecl.importers.declaration import Limits, Operator, in_opset
 from fusecl.importers.operators.registry import OPERATORS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,31 +22,20 @@ IndexType = Literal["i32", "i64"]
 Broadcasting = Literal["numpy", "none"]
 
 
-def _allows(annotation: Any, value: Any) -> bool:
-    if get_origin(annotation) is Literal:
-        return value in get_args(annotation)
-    return get_origin(annotation) is not Annotated or get_args(annotation)[1](value)
+LAYERS: dict[str, dict[int, Operator]] = defaultdict(dict)
+"""By type, and by the first opset that the implementation is for."""
 
 
 @dataclass(frozen=True)
-class Form:
-    """A layer as it is from some opset on."""
+class _Annotation:
+    """As the set of the values that it allows."""
 
-    operator: Operator
-    annotations: Mapping[str, Any]
-    """Of its attributes."""
+    hint: Any
 
-    def refusals(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> Iterator[str]:
-        yield from self.operator.limits.passed_by(inputs, (), {})
-        for name, value in attributes.items():
-            if name not in self.annotations:
-                yield f"the attribute {name!r}"
-            elif not _allows(self.annotations[name], value):
-                yield f"{name}={value!r}"
-
-
-LAYERS: dict[str, dict[int, Form]] = defaultdict(dict)
-"""By type, and by the first opset that the form is for."""
+    def __contains__(self, value: object) -> bool:
+        if get_origin(self.hint) is Literal:
+            return value in get_args(self.hint)
+        return get_origin(self.hint) is not Annotated or bool(get_args(self.hint)[1](value))
 
 
 def layer(
@@ -63,27 +52,27 @@ def layer(
 
     `lacking` has the names of the operands that are not implemented, by position.
     """
-    limits = Limits(inputs=lacking or {})
 
     def register(function: Function) -> Function:
-        annotations = {
-            name: parameter.annotation
+        attributes = {
+            name: _Annotation(parameter.annotation)
             for taker in filter(None, [options, function])
             for name, parameter in inspect.signature(taker).parameters.items()
             if parameter.kind is inspect.Parameter.KEYWORD_ONLY
         }
+        limits = Limits(attributes, lacking or {})
         for kind in kinds:
-            LAYERS[kind][since] = Form(
-                Operator(function, static, unread, widen, sizes, limits=limits), annotations
+            LAYERS[kind][since] = Operator(
+                function, static, unread, widen, sizes, limits=limits, attribute_names=attributes
             )
         return function
 
     return register
 
 
-def find(kind: str, version: str) -> Form | None:
-    forms, opset = LAYERS.get(kind, {}), re.fullmatch(r"opset(\d{1,4})", version)
-    return forms.get(max((since for since in forms if opset and since <= int(opset[1])), default=0))
+def find(kind: str, version: str) -> Operator | None:
+    opset = re.fullmatch(r"opset(\d{1,4})", version)
+    return in_opset(LAYERS.get(kind, {}), int(opset[1])) if opset else None
 
 
 def shared(name: str) -> Callable[..., Any]:
