@@ -8,6 +8,8 @@ from fusecl import nn
 from fusecl.importers.arrays import Tensor, checked_shape, choice
 from fusecl.importers.errors import ModelError
 
+Ints = list[int] | None
+
 
 @dataclass(frozen=True)
 class Window:

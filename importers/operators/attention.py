@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusecl import nn
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, along, cast, indexable, single
 from fusecl.importers.declaration import Limits
 from fusecl.importers.errors import ModelError
@@ -74,7 +74,7 @@ def _attended(
 def _self_attention(
     projected: Tensor, widths: Any, count: int, mask: Tensor, past: Tensor, bias: Tensor, **options: Any
 ) -> tuple[Tensor, Tensor]:
-    parts = arrays.split(projected, widths or [projected.shape[2] // 3] * 3, 2)
+    parts = slicing.split(projected, widths or [projected.shape[2] // 3] * 3, 2)
     heads = [_split_heads(x, count) for x in parts]
     result, key, value = _attended(heads, None if past is None else [past[0], past[1]], mask, bias, **options)
     return result, np.stack([key, value]) if key.shape[3] == value.shape[3] else None
@@ -160,7 +160,7 @@ def multi_head_attention(
 ) -> tuple[Tensor, ...]:
     heads = _given_heads(query, key, value, num_heads)
     if bias is not None:
-        parts = arrays.split(bias, [num_heads * x.shape[3] for x in heads], 0)
+        parts = slicing.split(bias, [num_heads * x.shape[3] for x in heads], 0)
         # Keys and values that come as heads are from a cache, and have had their bias.
         for k in range(1 if key is not None and key.ndim == 4 else 3):
             heads[k] = heads[k] + parts[k].reshape((num_heads, 1, -1))
@@ -215,7 +215,9 @@ def _appended(past: Tensor, new: Tensor, starts: Tensor, room: int) -> Tensor:
     cache = np.where(offsets < on_device(new.shape[2]), rows.transpose(0, 2, 1, 3), 0)
     if past is None:
         return cache
-    return np.where(offsets < 0, arrays.pad(past, [(0, 0), (0, 0), (0, room - past.shape[2]), (0, 0)]), cache)
+    return np.where(
+        offsets < 0, slicing.pad(past, [(0, 0), (0, 0), (0, room - past.shape[2]), (0, 0)]), cache
+    )
 
 
 _GROUP_QUERY_LIMITS = Limits(
@@ -256,7 +258,7 @@ def group_query_attention(
     """`last_places` has the position of each sequence's last token, and `total` the longest one's length."""
     counts = [num_heads, kv_num_heads, kv_num_heads]
     if key is None:
-        query, key, value = arrays.split(_split_heads(query, sum(counts)), counts, 1)
+        query, key, value = slicing.split(_split_heads(query, sum(counts)), counts, 1)
     else:
         query, key, value = map(_split_heads, (query, key, value), counts)
     (batch, _, length, width), total = query.shape, as_length(single(total))
@@ -276,7 +278,7 @@ def group_query_attention(
     if softcap:
         scores = softcap * np.tanh(scores / softcap)
     if attention_bias is not None:
-        bias = arrays.pad(attention_bias, [(0, 0), (0, 0), (0, 0), (0, room - attention_bias.shape[3])])
+        bias = slicing.pad(attention_bias, [(0, 0), (0, 0), (0, 0), (0, room - attention_bias.shape[3])])
         scores = scores + arrays.filled((batch, num_heads, length, room), bias).reshape(scores.shape)
     ages = places[:, None, None, :, None] - positions(room)
     is_visible = (ages >= 0) & (ages < local_window_size) if local_window_size > 0 else ages >= 0

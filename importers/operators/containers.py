@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.importers import arrays
+from fusecl.importers import slicing
 from fusecl.importers.arrays import Tensor, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.operators.control import Body
@@ -53,7 +53,7 @@ def split_to_sequence(x: Tensor, split: Any = None, *, axis: int = 0, keepdims: 
     if not isinstance(split, list):
         size, n = 1 if split is None else split, x.shape[axis]
         split = [min(size, n - start) for start in range(0, n, size)]
-    return arrays.split(x, split, axis)
+    return slicing.split(x, split, axis)
 
 
 @operator("ConcatFromSequence")

@@ -10,7 +10,7 @@ from fusecl import nn
 from fusecl.importers.arrays import Tensor, cast, choice, filled, standardized, widened
 from fusecl.importers.declaration import Limits
 from fusecl.importers.extents import positions
-from fusecl.importers.operators import elementwise, layers
+from fusecl.importers.operators import convolution, elementwise, products
 from fusecl.importers.operators.indexing import gather
 from fusecl.importers.operators.normalization import stashed
 from fusecl.importers.operators.quantization import dynamic_quantize_linear, matmul_integer
@@ -120,7 +120,7 @@ def fused_matmul(
         return x.mT if is_transposed and x.ndim > 1 else x
 
     product = np.matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB))
-    return layers.scaled_sum(product, None, alpha, 0)
+    return products.scaled_sum(product, None, alpha, 0)
 
 
 @operator("com.microsoft.FusedGemm", widen=True, limits=_WITH_ACTIVATION)
@@ -138,7 +138,7 @@ def fused_gemm(
     transB: int = 0,
 ) -> Tensor:
     given = {"alpha": activation_alpha, "beta": activation_beta}
-    result = layers.gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    result = products.gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
     function = choice("activation", activation, _ACTIVATIONS)
     return function(result, **{name: x for name, x in given.items() if x is not None})
 
@@ -155,7 +155,7 @@ def fused_conv(
     **options: Any,
 ) -> Tensor:
     function = choice("activation", activation, _ACTIVATIONS)
-    return function(_plus(layers.conv(x, w, bias, **options), addend), *activation_params)
+    return function(_plus(convolution.conv(x, w, bias, **options), addend), *activation_params)
 
 
 @operator("com.microsoft.MatMulIntegerToFloat")

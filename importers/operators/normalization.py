@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fusecl import nn
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, along, cast, choice, standardized
 from fusecl.importers.declaration import Limits
 from fusecl.importers.extents import positions
@@ -88,7 +88,7 @@ def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 @operator("LRN", widen=True)
 def lrn(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
-    squares = arrays.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    squares = slicing.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
     sums = np.lib.stride_tricks.sliding_window_view(squares, size, axis=1).sum(axis=-1)
     return x / (bias + alpha / size * sums) ** beta
 

@@ -10,7 +10,7 @@ import numpy as np
 from fusecl.importers.arrays import Tensor, along, cast, widened
 from fusecl.importers.graph import Step
 from fusecl.importers.narrow import Narrow
-from fusecl.importers.operators.layers import scaled_sum
+from fusecl.importers.operators.products import scaled_sum
 from fusecl.importers.operators.quantization import conv_integer, matmul_integer
 
 _MAX_TERMS = 2**31 // 255**2

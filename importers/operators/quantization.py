@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fusecl import nn
-from fusecl.importers import arrays
+from fusecl.importers import slicing
 from fusecl.importers.arrays import Tensor, along, cast, indexable, is_known, widened
 from fusecl.importers.narrow import carried, converted, is_narrow_float, limits_of
-from fusecl.importers.operators.layers import conv_window
+from fusecl.importers.operators.convolution import conv_window
 from fusecl.importers.operators.registry import operator
 
 
@@ -112,7 +112,7 @@ def conv_integer(
     window = conv_window(x, w, **options)
     if not _is_zero(x_zero):
         # Padding stands for the real number 0, and then one correction is right at the borders too.
-        x = arrays.pad(x, [(0, 0), (0, 0), *window.padding], value=x_zero)
+        x = slicing.pad(x, [(0, 0), (0, 0), *window.padding], value=x_zero)
         window = dataclasses.replace(window, padding=[(0, 0)] * len(window.size))
     sums = window.conv(x, w, None, group)
     filters = w.sum(axis=tuple(range(1, w.ndim)), dtype=np.int32)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, cast, listed, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import as_length, holds, is_from_data
@@ -126,5 +126,5 @@ def top_k(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 
         order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
     else:
         order = np.argsort(x, axis, kind="stable")
-    order = arrays.sliced(order, 0, as_length(k, extent), axis)
+    order = slicing.sliced(order, 0, as_length(k, extent), axis)
     return np.take_along_axis(arrays.indexable(x, order), order, axis), order

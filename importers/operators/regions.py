@@ -1,42 +1,22 @@
 """Operators that read or write patches of an image."""
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import fusecl
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, along, cast, checked_shape, choice, filled, indexable
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import positions
-from fusecl.importers.operators.layers import conv_window
+from fusecl.importers.operators.convolution import conv_window
+from fusecl.importers.operators.interpolation import Taps, linear_taps, weighted_corners
 from fusecl.importers.operators.registry import operator
 from fusecl.importers.windows import Window
 from fusecl.ir.sizes import on_device
-
-Taps = list[tuple[Tensor, Tensor]]
-"""Along one axis: the index and the weight of each neighbour of a point."""
-
-
-def _linear_taps(position: Tensor, n: int) -> Taps:
-    """A neighbour outside the image has no weight."""
-    floor, last = np.floor(position), on_device(n - 1)
-    neighbours = (floor, 1 - (position - floor)), (floor + 1, position - floor)
-    return [
-        (cast(np.fmin(np.fmax(at, 0), last), np.int64), np.where((at >= 0) & (at <= last), weight, 0))
-        for at, weight in neighbours
-    ]
-
-
-def _weighted_corners(pixels: Tensor, leading: Sequence[Tensor], axes: Sequence[Taps]) -> Iterator[Tensor]:
-    """`pixels` has the axes that `leading` indexes, then the spatial ones, and the channels last."""
-    for corner in itertools.product(*axes):
-        indices, weights = zip(*corner, strict=True)
-        yield pixels[(*leading, *indices)] * functools.reduce(np.multiply, weights)[..., None]
 
 
 @operator("RoiAlign", since=16, widen=True)
@@ -79,11 +59,11 @@ def roi_align(
         at = starts[axis] + cells * size + (cast(sample, x.dtype) + 0.5) * gap
         # Up to one pixel outside, a sample takes the border's value.
         is_near = (at >= -1) & (at <= on_device(n))
-        return [(k, np.where(is_near, w, 0)) for k, w in _linear_taps(np.clip(at, 0, on_device(n - 1)), n)]
+        return [(k, np.where(is_near, w, 0)) for k, w in linear_taps(np.clip(at, 0, on_device(n - 1)), n)]
 
     def step(k: Any, so_far: Tensor) -> Tensor:
         row, column = np.divmod(k, most[1])
-        terms = _weighted_corners(pixels, [along(images, 0, 3)], [taps(0, row), taps(1, column)])
+        terms = weighted_corners(pixels, [along(images, 0, 3)], [taps(0, row), taps(1, column)])
         is_taken = np.expand_dims((row < counts[0]) & (column < counts[1]), -1)
         return np.where(is_taken, combine(so_far, functools.reduce(combine, terms)), so_far)
 
@@ -128,10 +108,10 @@ def col2im(
     window = Window.over(image, block_shape, strides, dilations, pads, "NOTSET")
     counts = _window_counts(window, image.shape[2:])
     patches = columns.reshape((batch, channels, *block_shape, *counts))
-    padded = arrays.copy_beside(arrays.pad(image, [(0, 0), (0, 0), *window.padding]), columns)
+    padded = arrays.copy_beside(slicing.pad(image, [(0, 0), (0, 0), *window.padding]), columns)
     key: Any = (slice(None), slice(None), *_tap_positions(window, counts))
     np.add.at(padded, key, patches)
-    return arrays.pad(padded, [(0, 0), (0, 0), *((-before, -after) for before, after in window.padding)])
+    return slicing.pad(padded, [(0, 0), (0, 0), *((-before, -after) for before, after in window.padding)])
 
 
 @operator("DeformConv", widen=True)
@@ -154,12 +134,12 @@ def deform_conv(
     checked_shape([*points, channels // offset_group], x.dtype)
     moves = offsets.reshape((batch, offset_group, taps, rank, *counts))
     axes = [
-        _linear_taps(moves[:, :, :, k].reshape(points) + cast(at - window.padding[k][0], x.dtype), extents[k])
+        linear_taps(moves[:, :, :, k].reshape(points) + cast(at - window.padding[k][0], x.dtype), extents[k])
         for k, at in enumerate(_tap_positions(window, counts))
     ]
     groups = indexable(x, offsets).reshape((batch, offset_group, channels // offset_group, *extents))
     leading = [along(positions(n), axis, len(points)) for axis, n in enumerate(points[:2])]
-    samples = functools.reduce(np.add, _weighted_corners(np.moveaxis(groups, 2, -1), leading, axes))
+    samples = functools.reduce(np.add, weighted_corners(np.moveaxis(groups, 2, -1), leading, axes))
     samples = samples if mask is None else samples * mask.reshape(points)[..., None]
     patches = np.moveaxis(samples, -1, 2).reshape((batch, group, w.shape[1] * taps, math.prod(counts)))
     result = (w.reshape((group, w.shape[0] // group, -1)) @ patches).reshape((batch, w.shape[0], *counts))

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from fusecl.importers import arrays
-from fusecl.importers.arrays import Tensor, checked_shape, choice, listed, single
+from fusecl.importers import arrays, slicing
+from fusecl.importers.arrays import Tensor, cast, checked_shape, choice, listed, single
 from fusecl.importers.errors import ModelError
-from fusecl.importers.extents import as_length, is_from_data, positions
+from fusecl.importers.extents import as_length, holds, is_from_data, positions, target_shape
 from fusecl.importers.narrow import carried, converted
 from fusecl.importers.operators.registry import operator
 from fusecl.importers.shape_tensors import tensor_of
 from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.sizes import greatest, is_size, on_device
+from fusecl.tracer.arrays.array import is_traced
 
 
 @operator("Constant")
@@ -38,10 +40,22 @@ def constant_of_shape(shape: Any, *, value: Tensor = None) -> Tensor:
     return converted(arrays.filled(listed(shape), carried(value).reshape(())), value.dtype)
 
 
-@operator("Range", sizes=["start", "limit", "delta"])
-def range_of(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Tensor:
+@operator("Range", sizes=["start", "limit", "step"])
+def range_of(start: Any, limit: Any, step: Any, *, stash_type: int = 1) -> Tensor:
     """In float64, which is at least what `stash_type` asks for."""
-    return arrays.progression(single(start), single(limit), single(delta))
+    start, limit, step = single(start), single(limit), single(step)
+    if is_traced(step):
+        holds(step != 0, "the step of a range is 0")
+    elif not step:
+        raise ModelError("its step is 0")
+    start, limit, step = (cast(x, f"{x.dtype.kind}8") if is_traced(x) else x for x in (start, limit, step))
+    is_whole = step.dtype.kind == "i" if is_traced(step) else isinstance(step, int)
+    count: Any = -((start - limit) // step) if is_whole else np.ceil((limit - start) / step)
+    if is_traced(count):
+        count = np.maximum(cast(count, np.int64), 0)
+    else:
+        count = greatest(count if is_size(count) else int(count), 0)
+    return on_device(start) + positions(*checked_shape([count], np.int64)) * on_device(step)
 
 
 @operator("EyeLike", unread=["x"], narrow=["x"])
@@ -62,7 +76,8 @@ def size_of(x: Tensor) -> Tensor:
 
 @operator("Reshape", sizes=["shape"])
 def reshape(x: Tensor, shape: Any, *, allowzero: int = 0) -> Tensor:
-    return arrays.reshape(x, shape, zero_copies=not allowzero)
+    shape = target_shape(x.shape, listed(shape), zero_copies=not allowzero)
+    return arrays.sizable(x, *shape).reshape(shape)
 
 
 @operator("Flatten")
@@ -88,7 +103,7 @@ def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
 
 
 operator("Expand", sizes=["shape"])(arrays.expand)
-operator("Slice", static=["axes", "steps"], sizes=["starts", "ends"])(arrays.sliced)
+operator("Slice", static=["axes", "steps"], sizes=["starts", "ends"])(slicing.sliced)
 
 
 @operator("Tile", since=6, sizes=["repeats"])
@@ -113,7 +128,7 @@ def split_up(
         split = [size] * (outputs - 1) + [x.shape[axis] - size * (outputs - 1)]
     if outputs != len(split) or num_outputs not in (None, outputs):
         raise ModelError(f"it has {outputs} outputs, but {num_outputs or len(split)} parts")
-    return tuple(arrays.split(x, split, axis))
+    return tuple(slicing.split(x, split, axis))
 
 
 @operator("Pad", static=["axes"], sizes=["pads"])
@@ -126,7 +141,7 @@ def pad(
     pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
     mode = choice("mode", mode, {name: name for name in ("constant", "reflect", "edge", "wrap")})
     value = np.array(value, x.dtype) if type(value) is float else value
-    return arrays.pad(x, [pairs.get(axis, (0, 0)) for axis in range(x.ndim)], mode, value)
+    return slicing.pad(x, [pairs.get(axis, (0, 0)) for axis in range(x.ndim)], mode, value)
 
 
 @operator("DepthToSpace")

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fusecl.importers.arrays import Tensor, checked_shape, single, sliced
+from fusecl.importers.arrays import Tensor, checked_shape, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.narrow import converted
 from fusecl.importers.operators.registry import operator
+from fusecl.importers.slicing import sliced
 
 
 @operator("DFT", since=20, static=["length", "axis"], widen=True)

@@ -5,9 +5,9 @@ import numpy as np
 from fusecl import nn
 from fusecl.importers.arrays import Tensor, cast, is_known
 from fusecl.importers.openvino.layers.registry import layer
-from fusecl.importers.operators import layers
+from fusecl.importers.operators import products
 
-layer("Einsum", widen=True)(layers.einsum)
+layer("Einsum", widen=True)(products.einsum)
 
 
 @layer("MatMul", widen=True)
@@ -15,9 +15,9 @@ def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool
     """Sums of 8-bit integers saturate."""
     a, b = a.mT if transpose_a and a.ndim > 1 else a, b.mT if transpose_b and b.ndim > 1 else b
     if a.dtype.itemsize > 1:
-        return layers.matmul(a, b)
+        return products.matmul(a, b)
     limits = np.iinfo(a.dtype)
-    return np.clip(layers.matmul(cast(a, np.int32), cast(b, np.int32)), limits.min, limits.max)
+    return np.clip(products.matmul(cast(a, np.int32), cast(b, np.int32)), limits.min, limits.max)
 
 
 @layer("ScaledDotProductAttention", lacking={5: "sink"})

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fusecl.importers import arrays
+from fusecl.importers import slicing
 from fusecl.importers.arrays import Tensor, cast, listed
 from fusecl.importers.openvino.layers.registry import layer
-from fusecl.importers.operators import regions, resampling
+from fusecl.importers.operators import interpolation, regions, resizing
 from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.sizes import is_counted
 from fusecl.tracer.arrays.array import is_traced
@@ -67,7 +67,7 @@ def _resized(
     cube_coeff: float = -0.75,
 ) -> Tensor:
     before, after = ((listed(widths) + [0] * x.ndim)[: x.ndim] for widths in (pads_begin, pads_end))
-    x = arrays.pad(x, list(zip(before, after, strict=True)))
+    x = slicing.pad(x, list(zip(before, after, strict=True)))
     axes = list(range(x.ndim)) if axes is None else listed(axes)
     old = [x.shape[axis] for axis in axes]
     given, values = _target(old, shape_calculation_mode, listed(targets[shape_calculation_mode]), mode)
@@ -84,7 +84,7 @@ def _resized(
         given: values,
         **_MODES[mode],
     }
-    return resampling.resize(x, axes=axes, **options)
+    return resizing.resize(x, axes=axes, **options)
 
 
 @layer("Interpolate", since=11, static=["axes"], sizes=["target"], widen=True, options=_resized)
@@ -131,7 +131,9 @@ def grid_sample(
     mode: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Tensor:
-    return resampling.grid_sample(x, grid, align_corners=align_corners, mode=mode, padding_mode=padding_mode)
+    return interpolation.grid_sample(
+        x, grid, align_corners=align_corners, mode=mode, padding_mode=padding_mode
+    )
 
 
 @layer("ROIAlign", widen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fusecl import nn
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, cast, listed, single
 from fusecl.importers.extents import is_from_data, positions
 from fusecl.importers.openvino.element_types import DTYPES
@@ -109,10 +109,10 @@ def pad(
     if any(map(is_from_data, before + after)):
         raise UnsupportedError("its widths depend on the data, but must follow from shapes alone")
     pairs = list(zip(before, after, strict=True))
-    padded = arrays.pad(
+    padded = slicing.pad(
         x, [(greatest(first, 0), greatest(last, 0)) for first, last in pairs], pad_mode, value
     )
-    return arrays.pad(padded, [(least(first, 0), least(last, 0)) for first, last in pairs])
+    return slicing.pad(padded, [(least(first, 0), least(last, 0)) for first, last in pairs])
 
 
 @layer("Roll", static=["axes"], sizes=["shifts"])

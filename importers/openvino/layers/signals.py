@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, listed, single
 from fusecl.importers.openvino.layers.registry import layer
 from fusecl.importers.operators import signals
@@ -34,7 +34,7 @@ _transform("IRDFT")(lambda x, axes, lengths=None: _transformed(x, axes, lengths,
 def stft(x: Tensor, window: Tensor, length: Any, step: Any, *, transpose_frames: bool) -> Tensor:
     """A window that is shorter than the frame lies in its middle."""
     spare = single(length) - window.shape[0]
-    window = arrays.pad(window, [(spare // 2, spare - spare // 2)])
+    window = slicing.pad(window, [(spare // 2, spare - spare // 2)])
     spectra = signals.stft(x if x.ndim == 2 else x[None], step, window, length)
     spectra = np.swapaxes(spectra, 1, 2) if transpose_frames else spectra
     return spectra if x.ndim == 2 else spectra[0]

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, along, cast, indexable, listed
 from fusecl.importers.extents import positions
 from fusecl.importers.openvino.layers.registry import layer
@@ -90,7 +90,7 @@ def detection_output(
 def _at_the_front(rows: Tensor, is_kept: Tensor, room: int) -> Tensor:
     """`room` rows: those that are kept, then one that starts with -1, then zeros."""
     order = np.argsort(~is_kept, kind="stable")[:room]
-    front = arrays.pad(indexable(rows, order)[order], [(0, room - order.shape[0]), (0, 0)])
+    front = slicing.pad(indexable(rows, order)[order], [(0, room - order.shape[0]), (0, 0)])
     places, found = positions(room)[:, None], is_kept.sum()
     ending = -cast((places == found) & (np.arange(rows.shape[1]) == 0), rows.dtype)
     return np.where(places < found, front, ending)

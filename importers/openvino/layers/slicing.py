@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, listed, single
 from fusecl.importers.errors import ModelError
 from fusecl.importers.extents import positions
@@ -24,25 +24,25 @@ def split(x: Tensor, axis: Any, *, num_splits: int, outputs: int) -> tuple[Tenso
     size = x.shape[axis] // num_splits
     if not agree(size * num_splits, x.shape[axis]):
         raise ShapeError(f"axis {axis} of shape {x.shape} does not split into {num_splits} equal parts")
-    return tuple(arrays.sliced(x, k * size, (k + 1) * size, axis) for k in range(min(outputs, num_splits)))
+    return tuple(slicing.sliced(x, k * size, (k + 1) * size, axis) for k in range(min(outputs, num_splits)))
 
 
 @layer("VariadicSplit", static=["axis"], sizes=["sizes"])
 def variadic_split(x: Tensor, axis: Any, sizes: list[int]) -> tuple[Tensor, ...]:
     rest = x.shape[single(axis)] - sum(sizes) - 1
-    return tuple(arrays.split(x, [rest if type(n) is int and n == -1 else n for n in sizes], single(axis)))
+    return tuple(slicing.split(x, [rest if type(n) is int and n == -1 else n for n in sizes], single(axis)))
 
 
 @layer("Slice", static=["steps", "axes"], sizes=["starts", "stops"])
 def sliced(x: Tensor, starts: Any, stops: Any, steps: Any, axes: Any = None) -> Tensor:
-    return arrays.sliced(x, starts, stops, axes, steps)
+    return slicing.sliced(x, starts, stops, axes, steps)
 
 
 @layer("SliceScatter", static=["steps", "axes"], sizes=["starts", "stops"])
 def slice_scatter(
     x: Tensor, updates: Tensor, starts: Any, stops: Any, steps: Any, axes: Any = None
 ) -> Tensor:
-    places = arrays.sliced(positions(x.size).reshape(x.shape), starts, stops, axes, steps)
+    places = slicing.sliced(positions(x.size).reshape(x.shape), starts, stops, axes, steps)
     return indexing.scatter_nd(x.reshape(-1), places[..., None], updates).reshape(x.shape)
 
 
@@ -80,7 +80,7 @@ def strided_slice(
                 first if is_set(begin_mask, k) else starts[k],
                 last if is_set(end_mask, k) else stops[k],
             )
-            x, axis = arrays.sliced(x, start, stop, axis, step), axis + 1
+            x, axis = slicing.sliced(x, start, stop, axis, step), axis + 1
     return x
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from fusecl.importers import arrays
+from fusecl.importers import arrays, slicing
 from fusecl.importers.arrays import Tensor, listed
 from fusecl.importers.extents import positions
 from fusecl.importers.openvino.layers.registry import IndexType, layer
-from fusecl.importers.operators import layers, regions
+from fusecl.importers.operators import convolution, pooling, regions
 from fusecl.importers.windows import Window
 from fusecl.ir.errors import UnsupportedError
 
@@ -52,7 +52,7 @@ def group_convolution(x: Tensor, w: Tensor, **options: Any) -> Tensor:
 
 
 @layer("Convolution", options=_window)
-def convolution(x: Tensor, w: Tensor, **options: Any) -> Tensor:
+def plain_convolution(x: Tensor, w: Tensor, **options: Any) -> Tensor:
     return _window(x, w.shape[2:], **options).conv(x, w, None, 1)
 
 
@@ -79,7 +79,7 @@ def group_transposed(
         }.get(auto_pad, [before for before, _ in window.padding])
         padding = [(before, total - before) for before, total in zip(firsts, totals, strict=True)]
         window = Window(window.size, window.strides, window.dilations, padding)
-    return layers.conv_transpose(
+    return convolution.conv_transpose(
         x, _ungrouped(w), group=w.shape[0], output_padding=extra, **_spelled_out(window)
     )
 
@@ -147,7 +147,7 @@ def max_pool(
 ) -> Any:
     window = _window(x, kernel, **options)
     ceil_mode = _rounds_up(x, window, rounding_type)
-    found = layers.max_pool(x, ceil_mode=ceil_mode, outputs=outputs, **_spelled_out(window))
+    found = pooling.max_pool(x, ceil_mode=ceil_mode, outputs=outputs, **_spelled_out(window))
     # Indices start again from 0 at each step along an axis before `axis`.
     return found if outputs == 1 else (found[0], found[1] % math.prod(x.shape[axis:]))
 
@@ -165,7 +165,7 @@ def avg_pool(
 
 def _bins(x: Tensor, axis: int, count: int) -> list[Tensor]:
     n = x.shape[axis]
-    return [arrays.sliced(x, k * n // count, ((k + 1) * n + count - 1) // count, axis) for k in range(count)]
+    return [slicing.sliced(x, k * n // count, ((k + 1) * n + count - 1) // count, axis) for k in range(count)]
 
 
 @layer("AdaptiveAvgPool", static=["extents"], widen=True)

@@ -1,7 +1,6 @@
-"""Resizing, whose sample positions are worked out while tracing, and sampling at computed positions."""
+"""Resizing, whose sample positions are worked out while tracing."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusecl.importers import extents
 from fusecl.importers.arrays import Tensor, along, cast, checked_shape, choice, indexable
 from fusecl.importers.errors import ModelError
+from fusecl.importers.operators.interpolation import cubic, triangle
 from fusecl.importers.operators.registry import operator
 from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.sizes import are_same, formula_of, is_counted, is_size, is_zero, on_device, settled
@@ -32,15 +32,6 @@ _REPEATING = {
     ("half_pixel", "round_prefer_ceil"),
 }
 """With these, nearest neighbours at a whole factor repeat each element."""
-
-
-def _triangle(distance: Tensor) -> Tensor:
-    return np.maximum(1 - distance, 0)
-
-
-def _cubic(d: Tensor, a: float = -0.75) -> Tensor:
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-    return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
 def _positions(
@@ -156,8 +147,11 @@ def resize(
 ) -> Tensor:
     axes = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim)
     targets = _targets([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
-    cubic = functools.partial(_cubic, a=cubic_coeff_a)
-    kernels = {"nearest": None, "linear": (_triangle, 1), "cubic": (cubic, 2)}
+    kernels = {
+        "nearest": None,
+        "linear": (triangle, 1),
+        "cubic": (functools.partial(cubic, a=cubic_coeff_a), 2),
+    }
     kernel, dtype = choice("mode", mode, kernels), x.dtype
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     # ONNX Runtime and PyTorch copy a tensor that keeps its shape, whatever the scales.
@@ -203,51 +197,3 @@ def upsample(x: Tensor, scales: list[float], *, mode: str = "nearest") -> Tensor
     return resize(
         x, scales=scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="simple"
     )
-
-
-def _reflected(position: Tensor, low: float, high: float) -> Tensor:
-    span = high - low
-    return high - np.abs((position - low) % (2 * span) - span) if span else 0 * position
-
-
-def _grid_taps(grid: Tensor, n: int, mode: str, padding: str, align: bool) -> list[tuple[Tensor, Tensor]]:
-    """Along one axis of extent `n`: the index and the weight of each sample."""
-    position = (grid + 1) / 2 * (n - 1) if align else ((grid + 1) * n - 1) / 2
-    margin = 0.0 if align else 0.5
-    borders: dict[str, Callable[[Tensor], Tensor]] = {
-        "zeros": lambda at: at,
-        "border": lambda at: np.clip(at, 0, n - 1),
-        "reflection": lambda at: np.clip(_reflected(at, -margin, int(n) - 1 + margin), 0, n - 1),
-    }
-    border = choice("padding_mode", padding, borders)
-    if mode == "nearest":
-        taps = [(np.rint(border(position)), np.ones((), grid.dtype))]
-    else:
-        kernels = {"linear": (_triangle, range(2)), "cubic": (_cubic, range(-1, 3))}
-        kernel, offsets = choice("mode", mode.removeprefix("bi"), kernels)
-        floor = np.floor(position)
-        taps = [(border(floor + k), kernel(np.abs(position - floor - k))) for k in offsets]
-    return [
-        (cast(np.fmin(np.fmax(at, 0), n - 1), np.int64), np.where((at >= 0) & (at < n), weight, 0))
-        for at, weight in taps
-    ]
-
-
-@operator("GridSample", widen=True)
-def grid_sample(
-    x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
-) -> Tensor:
-    coordinates = np.unstack(grid, axis=-1)[::-1]
-    axes = [
-        _grid_taps(coordinate, n, mode, padding_mode, bool(align_corners))
-        for coordinate, n in zip(coordinates, x.shape[2:], strict=True)
-    ]
-    pixels, batch = (
-        np.moveaxis(indexable(x, grid), 1, -1),
-        along(extents.positions(x.shape[0]), 0, grid.ndim - 1),
-    )
-    terms = []
-    for corner in itertools.product(*axes):
-        indices, weights = zip(*corner, strict=True)
-        terms.append(pixels[(batch, *indices)] * functools.reduce(np.multiply, weights)[..., None])
-    return np.moveaxis(functools.reduce(np.add, terms), -1, 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusecl import nn
 from fusecl.importers.arrays import Tensor, cast
-from fusecl.importers.operators import elementwise, layers
+from fusecl.importers.operators import elementwise, pooling
 from fusecl.importers.operators.quantization import dequantize_linear, matmul_integer, quantize_linear
 from fusecl.importers.operators.registry import operator
 from fusecl.importers.operators.shapes import flatten
@@ -44,8 +44,8 @@ def _softmax(x: Tensor, *, opset: int, axis: int = -1) -> Tensor:
     return nn.softmax(x, axis) if opset >= 13 else nn.softmax(flatten(x, axis=axis)).reshape(x.shape)
 
 
-_register_unary("AveragePool", _in_either_layout(layers.average_pool))
-_register_unary("GlobalAveragePool", _in_either_layout(layers.global_average_pool))
+_register_unary("AveragePool", _in_either_layout(pooling.average_pool))
+_register_unary("GlobalAveragePool", _in_either_layout(pooling.global_average_pool))
 _register_unary("LeakyRelu", elementwise.leaky_relu)
 _register_unary("Sigmoid", nn.sigmoid)
 _register_unary("Softmax", _softmax)
