@@ -89,14 +89,14 @@ class Cache:
         with self._lock:
             if isinstance(found := self.found(call.key, call.values, call.objects), tuple):
                 return found, call
-            if isinstance(shared := self._shared(call), SharedTrace):
+            if isinstance(shared := self._serving_trace(call), SharedTrace):
                 return self._new_entry(shared, call), call
             if restored := self._restored(call, {}):
                 return restored, call
             cause = shared or found
             if isinstance(cause, Changed):
                 self._binder.lessons.varying.add(cause.path)
-            result, call = self._attempted(args, kwargs, self._adopted)
+            result, call = self._trace_with_retries(args, kwargs, self._adopt)
             self._compilations += 1
             if not self._options.is_eager:
                 self._warn_of_retracing(call, cause, result[1])
@@ -110,13 +110,13 @@ class Cache:
                 self._new_entry(entry.trace, call, rooms)
             # With those that sufficed, or two plans that each lack another room would take turns for ever.
             elif not self._restored(call, {**entry.rooms, **rooms}):
-                self._attempted(args, kwargs, self._adopted)
+                self._trace_with_retries(args, kwargs, self._adopt)
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
         """A call that a trace with run-time sizes serves is shown as it would run."""
 
         def lower(trace: SharedTrace, call: Call, _: object = None) -> Lowered:
-            values = [*call.values, *trace.traced.state.values(call.objects)]
+            values = trace.values(call)
             examples = trace.traced.sizing.guards.examples
             sizes = examples if Spec in map(type, values) else trace.sizes(values, call.objects)
             device = self._device(values)
@@ -127,9 +127,9 @@ class Cache:
         call = Call(self._binder, args, kwargs)
         with self._lock:
             is_open = call.key not in self._entries or self._entries[call.key][0].traced.sizing.origins
-            if is_open and isinstance(shared := self._shared(call), SharedTrace):
+            if is_open and isinstance(shared := self._serving_trace(call), SharedTrace):
                 return lower(shared, call)
-        return self._attempted(args, kwargs, lower, Family(self._options.dynamic))[0]
+        return self._trace_with_retries(args, kwargs, lower, Family(self._options.dynamic))[0]
 
     def _family(self, key: Key) -> Family:
         if key not in self._families:
@@ -137,13 +137,13 @@ class Cache:
             _keep_latest(self._families)
         return self._families[key]
 
-    def _shared(self, call: Call) -> SharedTrace | Guard | Changed | None:
+    def _serving_trace(self, call: Call) -> SharedTrace | Guard | Changed | None:
         """A trace with run-time sizes that serves the call. Or else why the latest does not."""
         key, lengths = call.lengths()
         cause: Guard | Changed | None = None
         for trace in self._family(key).traces_for(lengths):
             try:
-                values = [*call.values, *trace.traced.state.values(call.objects)]
+                values = trace.values(call)
             except Changed as error:
                 cause = cause or error.with_traceback(None)
                 continue
@@ -153,7 +153,7 @@ class Cache:
         return cause
 
     def _new_entry(self, trace: SharedTrace, call: Call, rooms: Values | None = None) -> Found:
-        values = [*call.values, *trace.traced.state.values(call.objects)]
+        values = trace.values(call)
         wanted, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
 
         def build(symbols: Symbols, bounds: Bounds) -> Executable:
@@ -190,7 +190,7 @@ class Cache:
         entry = Entry(self._name, restored.executable, restored.traced, restored.sizes, None)
         return self._added(call, entry), entry.values(call.values, call.objects)
 
-    def _adopted(self, trace: SharedTrace, call: Call, family: Family) -> tuple[Found, Key | None]:
+    def _adopt(self, trace: SharedTrace, call: Call, family: Family) -> tuple[Found, Key | None]:
         """With the key of the call before."""
         earlier = next(reversed(self._entries), None)
         found, (key, lengths) = self._new_entry(trace, call), call.lengths()
@@ -198,7 +198,7 @@ class Cache:
         self._families[key] = family
         return found, earlier
 
-    def _attempted(
+    def _trace_with_retries(
         self,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
@@ -252,15 +252,11 @@ class Cache:
             return
         differs = zip(call.names(), call.leaves, call.key[1:], earlier[1:], strict=False)
         name, leaf = next(((f"`{n}`", x) for n, x, new, old in differs if new != old), ("the nesting", None))
-        cure, family = (
-            "Keep its shape and dtype the same, by padding if need be",
-            self._family(call.lengths()[0]),
-        )
+        cure = "Keep its shape and dtype the same, by padding if need be"
+        family = self._family(call.lengths()[0])
         if isinstance(cause, Changed):
-            name, cure = (
-                f"`{cause.name}`",
-                "The trace depends on it. Keep it the same, or use it only in arithmetic",
-            )
+            name = f"`{cause.name}`"
+            cure = "The trace depends on it. Keep it the same, or use it only in arithmetic"
         elif not any(leaf is value for value in call.values):
             cure = "It is static. If it is a number that decides no shape, pass a float or a NumPy scalar"
         if isinstance(cause, Guard):

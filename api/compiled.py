@@ -89,10 +89,8 @@ class Compiled:
             entry, values, _ = self._prepared(args, kwargs)
             state = entry.traced.state
             state.put_keys(values, dict.fromkeys(state.generators, np.uint64(len(runs))))
-            copies, seconds = (
-                copied_arguments(values[: entry.inputs], entry.executable.written),
-                dict[Launch, list[float]](),
-            )
+            copies = copied_arguments(values[: entry.input_count], entry.executable.written)
+            seconds = dict[Launch, list[float]]()
             entry.refuse_unsafe_writes(copies)
             try:
                 entry.executable(copies, entry.on_device, entry.sized, seconds)

@@ -31,7 +31,11 @@ class Entry:
         """A plan from the disk has no `trace` from which others could be built."""
         self.trace, self.traced = trace, traced
         self._name, self.executable, self.on_device = name, executable, traced.on_device
-        self._assemble, self._state, self.inputs = traced.assemble, traced.state, len(traced.graph.inputs)
+        self._assemble, self._state, self.input_count = (
+            traced.assemble,
+            traced.state,
+            len(traced.graph.inputs),
+        )
         self._parameters, self._sizes = traced.graph.inputs, sizes
         self.sized = executable.sized(sizes)
         self._state_sizes = [
@@ -58,12 +62,12 @@ class Entry:
     def is_plainly_safe(self, values: Sequence[Any]) -> bool:
         """If not, `learns_of_overlap` and `refuse_unsafe_writes` have to look closer."""
         written = self.executable.written
-        return not written or are_safe_to_write(values[: self.inputs], written, self._state.constants)
+        return not written or are_safe_to_write(values[: self.input_count], written, self._state.constants)
 
     def refuse_unsafe_writes(self, values: Sequence[Any]) -> None:
         if not self.is_plainly_safe(values):
             names = [x.attrs["name"] for x in self._parameters]
-            refuse_unsafe_writes(values[: self.inputs], names, self.executable.written)
+            refuse_unsafe_writes(values[: self.input_count], names, self.executable.written)
 
     def run(self, values: list[Any], objects: Sequence[Any], keys: dict[int, np.uint64]) -> Any:
         """`keys` keeps what the call draws from its generators, should it have to be made again."""
@@ -80,7 +84,7 @@ class Entry:
                 warnings.warn_explicit(message, StaleCaptureWarning, *(user_source() or ("<unknown>", 0)))
         if self._state.generators:
             self._state.put_keys(values, keys)
-        outputs = self.executable(values[: self.inputs], self.on_device, self.sized)
+        outputs = self.executable(values[: self.input_count], self.on_device, self.sized)
         if self._sizes:
             outputs[SIZES] = self._sizes
         return self._assemble(outputs, values)
@@ -90,7 +94,7 @@ class Entry:
         if not (self._state.paths or self._state.constants) or self.is_plainly_safe(values):
             return False
         wholes = {
-            k: id(whole_of(x)) for k, x in enumerate(values[: self.inputs]) if isinstance(x, np.ndarray)
+            k: id(whole_of(x)) for k, x in enumerate(values[: self.input_count]) if isinstance(x, np.ndarray)
         }
         written, state = self.executable.written, self._state
         if len({*wholes.values(), *state.constants}) == len(wholes) + len(state.constants):

@@ -65,6 +65,10 @@ class SharedTrace:
         """The most that the lengths without a limit have needed."""
         self._plans: list[_Plan] = []
 
+    def values(self, call: Call) -> list[Any]:
+        """The call's, and those of the state. Raises `Changed` if the trace does not suit that."""
+        return [*call.values, *self.traced.state.values(call.objects)]
+
     def sizes(self, values: Sequence[Any], objects: Sequence[Any]) -> Values:
         return self.scope.sizes(values, objects) | self.rooms
 

@@ -1,8 +1,9 @@
 """Follows a carry through a loop's body, from version to version, and lists what reads and writes it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from fusecl.ir.graph import Graph, Node, subgraphs
+from fusecl.ir.graph import Graph, Node, subgraphs, unseen_ancestors
 from fusecl.ir.primitives import primitive_of
 from fusecl.ir.primitives.control import passed, result_nodes
 from fusecl.ir.primitives.reduction import COMBINERS
@@ -91,3 +92,13 @@ def _through(control: Node, operand: int, found: list[Access]) -> int | None:
     if len(positions) > 1 or (control.op, operand) == ("while", 0):
         raise _Tangled
     return positions.pop()
+
+
+def indices_of(access: Node) -> tuple[Node, ...]:
+    """Of a gather or a scatter."""
+    return access.inputs[primitive_of(access).first_index :]
+
+
+def follows_a_gather(nodes: Sequence[Node]) -> bool:
+    """Whether they are computed from elements of arrays, and not from counters and numbers alone."""
+    return any(x.op == "gather" for x in unseen_ancestors(nodes, set()))

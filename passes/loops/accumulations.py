@@ -14,12 +14,16 @@ def find_accumulations(body: Graph) -> Graph:
     def respell(original: Node, node: Node) -> Node:
         with build.at(node.source):
             if node.op == "scatter":
-                node = _at(node) or node
+                node = _as_scatter_with_combine(node) or node
             elif node.op == "update" and node.inputs[0] in totals:
-                node = _everywhere(node) or node
+                node = _as_whole_array_step(node) or node
             elif node.op == "select":
                 is_private = all(len(users[x]) <= 2 for x in original.inputs[1:] if x in body.inputs)
-                node = _when(node, totals) or (is_private and _extreme(node, totals)) or node
+                node = (
+                    _as_unconditional_step(node, totals)
+                    or (is_private and _as_extreme_step(node, totals))
+                    or node
+                )
         if any(x in totals and _term(node, x) for x in node.inputs):
             totals.add(node)
         return node
@@ -35,7 +39,7 @@ def _term(step: Node, total: Node) -> Node | None:
     return step.inputs[is_first] if step.op in COMBINERS or (step.op == "subtract" and is_first) else None
 
 
-def _at(scatter: Node) -> Node | None:
+def _as_scatter_with_combine(scatter: Node) -> Node | None:
     """`h[k] += v`."""
     base, value, *indices = scatter.inputs
     old = next((x for x in value.inputs if x.op == "gather" and x.inputs == (base, *indices)), None)
@@ -46,7 +50,7 @@ def _at(scatter: Node) -> Node | None:
     )
 
 
-def _everywhere(update: Node) -> Node | None:
+def _as_whole_array_step(update: Node) -> Node | None:
     """`total.T[...] += x`."""
     (base, value), region = update.inputs, update.attrs["region"]
     old = next((x for x in value.inputs if x.op == "view" and x.inputs[0] is base), None)
@@ -59,7 +63,7 @@ def _everywhere(update: Node) -> Node | None:
     return build.make(value.op, base, turned)
 
 
-def _when(select: Node, totals: set[Node]) -> Node | None:
+def _as_unconditional_step(select: Node, totals: set[Node]) -> Node | None:
     """`np.where(condition, total + x, total)`."""
     condition, *sides = select.inputs
     for side in (0, 1):
@@ -69,12 +73,13 @@ def _when(select: Node, totals: set[Node]) -> Node | None:
             neutral = (
                 -0.0 if is_float_sum else identity("add" if step.op == "subtract" else step.op, step.dtype)
             )
-            choices = [term, build.constant(neutral, step.dtype)][:: 1 - 2 * side]
+            nothing = build.constant(neutral, step.dtype)
+            choices = (nothing, term) if side else (term, nothing)
             return build.make(step.op, total, build.make("select", condition, *choices))
     return None
 
 
-def _extreme(select: Node, totals: set[Node]) -> Node | None:
+def _as_extreme_step(select: Node, totals: set[Node]) -> Node | None:
     """Python's `max(total, x)`, which passes over an `x` that is NaN."""
     condition, chosen, other = select.inputs
     if condition.op not in _EXTREMES or {chosen, other} != set(condition.inputs) or select.shape:

@@ -6,13 +6,13 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.batching import RULES, Lanes
-from fusecl.ir.graph import Node, unseen_ancestors
+from fusecl.ir.graph import Node
 from fusecl.ir.primitives import Kind, kind_of, shown_name
 from fusecl.ir.primitives.control import Loop
 from fusecl.ir.primitives.reduction import identity
 from fusecl.ir.spans import is_masked
 from fusecl.ir.surgery import applied, dependents
-from fusecl.passes.loops.accesses import accesses_of
+from fusecl.passes.loops.accesses import accesses_of, follows_a_gather
 from fusecl.passes.loops.regions import by_region
 from fusecl.passes.loops.rewriting import Results
 
@@ -23,7 +23,7 @@ _MOST_COMPUTED = 2**32
 
 def _has_length_from_data(index: Node) -> bool:
     """Such a slice is usually far shorter than its bound, as a sparse row is."""
-    return is_masked(index) and any(x.op == "gather" for x in unseen_ancestors(index.inputs[:1], set()))
+    return is_masked(index) and follows_a_gather(index.inputs[:1])
 
 
 class ArrayForm:

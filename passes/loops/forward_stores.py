@@ -2,7 +2,7 @@
 
 from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node
-from fusecl.ir.primitives import primitive_of
+from fusecl.passes.loops.accesses import indices_of
 
 
 def forward_stores(graph: Graph) -> Graph:
@@ -24,7 +24,7 @@ def _follows_write(access: Node) -> bool:
     """Whether the version that it takes comes from a write to the same elements."""
     write = access.inputs[0]
     is_plain = write.op == "scatter" and write.attrs["unique"] and not write.attrs["combine"]
-    return is_plain and write.inputs[2:] == access.inputs[primitive_of(access).first_index :]
+    return is_plain and write.inputs[2:] == indices_of(access)
 
 
 def _forwarded(node: Node) -> Node:

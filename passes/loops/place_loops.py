@@ -45,7 +45,8 @@ def place_loops(graph: Graph, target: Target) -> Graph:
 def _over_rows(node: Node, target: Target) -> Results | None:
     before = Workload(node)
     # A matmul of all rows at once reads its other factor far less often.
-    if before.product > _WORK_OF_A_LAUNCH[target.kind] * (1 if target.is_cpu else target.compute_units):
+    most = _WORK_OF_A_LAUNCH[target.kind] * (1 if target.is_cpu else target.compute_units)
+    if before.largest_matmul > most:
         return None
     if _own_kernel(node) or most_steps(node) < 2 or (rows := OverRows(node)).count < _FEWEST_ROWS:
         return None
@@ -74,11 +75,12 @@ def _obstacle(node: Node, load: Workload, is_parallel: bool, target: Target) -> 
         return f"`{op}` has a kernel of its own"
     if buffers + _SPARE_ARGUMENTS > target.max_parameter_bytes // 8:
         return "its kernel would have too many arguments"
-    if load.piece > most and not (is_parallel and steps >= target.compute_units and load.product <= most):
+    steps_fill_device = is_parallel and steps >= target.compute_units and load.largest_matmul <= most
+    if load.per_launch > most and not steps_fill_device:
         return "a step has work for the whole device"
-    if not is_parallel and steps <= _FEW_STEPS and load.product >= _TILED_PRODUCT:
+    if not is_parallel and steps <= _FEW_STEPS and load.largest_matmul >= _TILED_PRODUCT:
         return "so few steps gain more from the matmul kernel than their launches cost"
-    if not (is_parallel or target.is_cpu) and load.serial > _SERIAL_WORK_OF_A_LAUNCH:
+    if not (is_parallel or target.is_cpu) and load.inner_parallel > _SERIAL_WORK_OF_A_LAUNCH:
         return "a loop inside has work for many work-items"
     return None
 
@@ -94,7 +96,7 @@ def _placed(node: Node, target: Target) -> LoopSchedule:
         has_lanes = has_lanes and _LANEWISE_SHARE * lanewise_work(node) < load.total
         return dataclasses.replace(found, place=Place.WORK_ITEM, width=lanes if has_lanes else 1)
     is_crowd = found.is_parallel and steps * load.widest >= target.busy_items // 4
-    if load.widest <= 4 or (is_small and (is_crowd or load.piece <= _SMALL_ARRAY)):
+    if load.widest <= 4 or (is_small and (is_crowd or load.per_launch <= _SMALL_ARRAY)):
         return dataclasses.replace(found, place=Place.WORK_ITEM)
     is_alone = not found.is_parallel or steps <= target.compute_units
     return dataclasses.replace(found, place=Place.WORK_GROUP, width=target.group_size(load.widest, is_alone))
@@ -107,7 +109,7 @@ def _enclosing(node: Node, schedule: LoopSchedule, has_lanes: bool = False, is_t
         # Some lane takes each side anyway.
         node = node.with_attrs(**{role: speculate_branches(x) for role, x in subgraphs(node).items()})
 
-    def enclose(original: Node, inner: Node) -> Node:
+    def enclose(_: Node, inner: Node) -> Node:
         if is_control(inner):
             return _enclosing(
                 inner, dataclasses.replace(schedule_of(inner), place=Place.ENCLOSING), has_lanes, is_team

@@ -4,36 +4,26 @@ from collections.abc import Callable
 
 from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node, unseen_ancestors
-from fusecl.ir.primitives import primitive_of
 from fusecl.ir.primitives.control import Loop
 from fusecl.ir.ranges import Facts
 from fusecl.ir.spans import are_apart, spans_of
 from fusecl.ir.surgery import applied, inline, numbered
-from fusecl.passes.loops.accesses import accesses_of
+from fusecl.passes.loops.accesses import accesses_of, indices_of
 from fusecl.passes.loops.rewriting import Results, is_straight, parameter_like, with_body
-
-
-def _indices(access: Node) -> tuple[Node, ...]:
-    return access.inputs[primitive_of(access).first_index :]
 
 
 def _element(loop: Loop, body: Graph, position: int, facts: Facts) -> list[Node] | None:
     """The accesses to the one element of a carry that is written, if no other read can meet it."""
     accesses = accesses_of(body, loop.carries[position], loop.following[position]) or []
     writes = [x.node for x in accesses if x.is_write]
-    if not writes or any(
-        x.op != "scatter" or x.inputs[1].shape or _indices(x) != _indices(writes[0]) for x in writes
-    ):
+    if not writes or any(x.op != "scatter" or x.inputs[1].shape for x in writes):
         return None
-    if any(
-        x.op == "input" and x not in loop.invariants for x in unseen_ancestors(_indices(writes[0]), set())
-    ):
+    place = indices_of(writes[0])
+    if any(indices_of(x) != place for x in writes):
         return None
-    own = [
-        x.node
-        for x in accesses
-        if x.node.op in ("gather", "scatter") and _indices(x.node) == _indices(writes[0])
-    ]
+    if any(x.op == "input" and x not in loop.invariants for x in unseen_ancestors(place, set())):
+        return None
+    own = [x.node for x in accesses if x.node.op in ("gather", "scatter") and indices_of(x.node) == place]
     others = (spans_of(x.node, facts) for x in accesses if x.node not in own)
     return own if all(are_apart(x, spans_of(writes[0], facts), facts) for x in others) else None
 
@@ -47,7 +37,7 @@ def promoted(node: Node, facts: Facts) -> tuple[Node, Callable[[Results], Result
     if not elements:
         return None
     places = {
-        k: inline(Graph.of("place", loop.invariants, numbered(_indices(own[0]))), loop.captured)
+        k: inline(Graph.of("place", loop.invariants, numbered(indices_of(own[0]))), loop.captured)
         for k, own in elements.items()
     }
     numbers = {k: build.parameter(loop.carries[k].attrs["name"], loop.carries[k].dtype, ()) for k in elements}
@@ -65,10 +55,8 @@ def promoted(node: Node, facts: Facts) -> tuple[Node, Callable[[Results], Result
         else:
             combine = x.attrs["combine"]
             with build.at(x.source):
-                value[x], held[x] = (
-                    given[0],
-                    build.make(combine, held[x.inputs[0]], given[1]) if combine else given[1],
-                )
+                value[x] = given[0]
+                held[x] = build.make(combine, held[x.inputs[0]], given[1]) if combine else given[1]
     initial = [
         build.make("gather", x, *places[k]) if k in elements else x for k, x in enumerate(loop.initial)
     ]

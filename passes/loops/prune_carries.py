@@ -86,10 +86,8 @@ def _loop(node: Node, used: set[int]) -> Results:
     results = {k: loop.initial[k] for k in steady}
     if not live:
         return results
-    likes, invariants = (
-        [loop.carries[k] for k in live],
-        [*loop.invariants, *(loop.carries[k] for k in steady)],
-    )
+    likes = [loop.carries[k] for k in live]
+    invariants = [*loop.invariants, *(loop.carries[k] for k in steady)]
     counters, carries = [parameter_like(x) for x in loop.counters], _parameters(likes)
     captures = _Captures([*loop.captured, *results.values()], invariants)
     body = Graph.of("body", [*loop.counters, *likes, *invariants], numbered(loop.following[k] for k in live))

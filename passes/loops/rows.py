@@ -64,7 +64,7 @@ def counting_axis(index: Node, shape: Shape, extent: int) -> int | None:
     return next((axis for axis in range(len(shape)) if _walked(region, index.shape, axis) == 0), None)
 
 
-def _one(shape: Shape, axis: int) -> Shape:
+def _row_shape(shape: Shape, axis: int) -> Shape:
     return (*shape[:axis], 1, *shape[axis + 1 :])
 
 
@@ -187,7 +187,9 @@ class Rows:
         inputs = {x: parameter_like(x) for x in self._body.inputs}
         for position, axis in self.axes.items():
             if (carry := self._carries[position]) not in self._in_place:
-                inputs[carry] = build.parameter(carry.attrs["name"], carry.dtype, _one(carry.shape, axis))
+                inputs[carry] = build.parameter(
+                    carry.attrs["name"], carry.dtype, _row_shape(carry.shape, axis)
+                )
             value[carry, axis] = inputs[carry]
         for node in (*self._body.inputs, *self._body.nodes):
             with build.at(node.source):
@@ -207,7 +209,7 @@ class Rows:
         return subgraph("body", [*inputs.values(), row], outputs)
 
     def _row_of(self, node: Node, axis: int, operands: list[Node], axes: Axes, row: Node) -> Node:
-        op, shape = node.op, _one(node.shape, axis)
+        op, shape = node.op, _row_shape(node.shape, axis)
         if op in ("iota", "reshape"):
             return build.reshape(operands[0] if operands else row, shape)
         if op == "empty":
@@ -216,7 +218,7 @@ class Rows:
             region, own = node.attrs["region"], axes[1] if op == "update" else axis
             assert own is not None
             return build.make(
-                op, *operands, region=Region(_one(region.shape, own), region.start, region.steps)
+                op, *operands, region=Region(_row_shape(region.shape, own), region.start, region.steps)
             )
         if (
             (first := primitive_of(node).first_index)

@@ -69,17 +69,11 @@ def _speculated(node: Node) -> Results | None:
     masked: set[Node] = set()
     for position, pair in enumerate(outputs):
         (base, writes), (other_base, other_writes) = map(_written, sides, pair)
-        if (
-            base is not None
-            and base == other_base
-            and (writes or other_writes)
-            and base not in in_place.values()
-        ):
-            in_place[position] = base
+        shared, is_written = base if base == other_base else None, bool(writes or other_writes)
+        if shared is not None and is_written and shared not in in_place.values():
+            in_place[position] = shared
             masked.update(writes, other_writes)
-        elif pair[0].size > _LARGEST_SELECTED and not (
-            base is not None and base == other_base and not writes + other_writes
-        ):
+        elif pair[0].size > _LARGEST_SELECTED and (is_written or shared is None):
             return None
     values = []
     for side in sides:

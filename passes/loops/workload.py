@@ -1,11 +1,12 @@
 """What a loop or a branch does, in the figures that decide where it runs."""
 
-from fusecl.ir.graph import Graph, Node, is_literal, subgraphs, unseen_ancestors
+from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
 from fusecl.ir.in_place import first_version, previous_version
 from fusecl.ir.loop_schedule import schedule_of
 from fusecl.ir.primitives import Kind, kind_of, primitive_of
 from fusecl.ir.primitives.control import Loop, fixed_steps
 from fusecl.ir.work import most_steps, work
+from fusecl.passes.loops.accesses import follows_a_gather
 
 _LIKELY_STEPS = 64
 _DIVISION, _SCATTERED_SUM = 24, 8
@@ -16,9 +17,7 @@ _HUGE = 2**31
 
 def _has_bounds_from_data(node: Node) -> bool:
     """As the loop over a sparse row has. It is far shorter than the range of its bounds."""
-    return node.op == "for" and all(
-        any(x.op == "gather" for x in unseen_ancestors([bound], set())) for bound in node.inputs[:2]
-    )
+    return node.op == "for" and all(follows_a_gather([bound]) for bound in node.inputs[:2])
 
 
 def likely_steps(node: Node) -> int:
@@ -29,11 +28,11 @@ def likely_steps(node: Node) -> int:
 
 class Workload:
     def __init__(self, node: Node) -> None:
-        self.piece = 0
+        self.per_launch = 0
         """The most work that the host would spread over the device with one launch."""
-        self.serial = 0
+        self.inner_parallel = 0
         """The most work of a parallel loop inside, which one worker would do step by step."""
-        self.product = 0
+        self.largest_matmul = 0
         """The most work of one matmul."""
         self.widest, self.itemsize = 1, 4
         """The most elements that one operation computes, and the bytes of the widest float."""
@@ -55,16 +54,17 @@ class Workload:
                     _has_bounds_from_data(node) and most_steps(node) > _LIKELY_STEPS
                 ) or (node.op == "for" and most_steps(node) >= _HUGE and not is_literal(node.inputs[0]))
                 if schedule_of(node).is_parallel:
-                    self.serial, self.piece = max(self.serial, inner), max(self.piece, inner // 4)
+                    self.inner_parallel = max(self.inner_parallel, inner)
+                    self.per_launch = max(self.per_launch, inner // 4)
             elif own := work(node):
                 is_write = primitive_of(node).overwrites is not None
                 straight += own
                 launches += kind_of(node) is Kind.REDUCTION or node.op == "scatter"
-                self.product = max(self.product, own * (node.op == "matmul"))
+                self.largest_matmul = max(self.largest_matmul, own * (node.op == "matmul"))
                 read = node.inputs[0].size if node.op == "reduce" else 1
                 self.widest = max(self.widest, node.inputs[1].size if is_write else node.size, read)
                 self.itemsize = max(self.itemsize, node.dtype.itemsize * (node.dtype.kind == "f"))
-        self.piece = max(self.piece, straight // max(min(launches, 4), launches // 2))
+        self.per_launch = max(self.per_launch, straight // max(min(launches, 4), launches // 2))
         self.widest = max([self.widest, *copied])
         return 1 + straight + nested
 
@@ -78,7 +78,7 @@ def lanewise_work(node: Node) -> int:
         return _DIVISION * node.size
     if node.op != "scatter" or not node.attrs["combine"] or node.size <= _FEW_BINS:
         return 0
-    is_scattered = any(x.op == "gather" for x in unseen_ancestors(node.inputs[2:], set()))
+    is_scattered = follows_a_gather(node.inputs[2:])
     return max(work(node), _SCATTERED_SUM) if is_scattered else 0
 
 

@@ -16,7 +16,7 @@ from fusecl.tracer.arrays.array import Form, as_node, as_size, is_traced, wrap, 
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.paths import Path, Shift
 from fusecl.tracer.arrays.storage import read, write
-from fusecl.tracer.control_flow import eager
+from fusecl.tracer.control_flow import on_numpy
 from fusecl.tracer.control_flow.assembly import OpenLoop, finish_branch
 from fusecl.tracer.control_flow.carry import Values
 from fusecl.tracer.trace import Trace, current_trace, operation
@@ -52,7 +52,7 @@ class _Body(OpenLoop):
                 returned = step(self.counter, self.carry.traced(self.inputs))
                 with operation():
                     result = Values.of(returned)
-                    taken, self.carry = self.carry, self.carry.joined(result, eager.CARRIES)
+                    taken, self.carry = self.carry, self.carry.joined(result, on_numpy.CARRIES)
                     self.outputs = result._replace(slots=self.carry.slots).nodes()
             if taken.slots == self.carry.slots:
                 break
@@ -86,7 +86,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
 
     outer = current_trace()
     if outer is None:
-        return eager.while_loop(condition, body_fun, init_val)
+        return on_numpy.while_loop(condition, body_fun, init_val)
     return _while(
         outer,
         condition,
@@ -110,7 +110,7 @@ def fori_loop(
         lower, upper = _bound(lower), _bound(upper)
     outer = current_trace()
     if outer is None:
-        return eager.fori_loop(lower, upper, body_fun, init_val)
+        return on_numpy.fori_loop(lower, upper, body_fun, init_val)
     with operation():
         bounds = [outer.record(as_node(bound, np.int64)) for bound in (lower, upper)]
     body = _Body(
@@ -157,7 +157,7 @@ def scan(
         count = _scan_length(rows, length)
     outer, order = current_trace(), (count - 1, -1, -1) if reverse else (0, count, 1)
     if outer is None:
-        return eager.scan(checked, init, rows, range(*order))
+        return on_numpy.scan(checked, init, rows, range(*order))
     traced: list[tuple[Node, Values]] = []
 
     def row(of: Node, position: Node) -> Path:

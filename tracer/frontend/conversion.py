@@ -24,7 +24,7 @@ def _front_end(name: str) -> Any:
 def is_users(function: Any) -> bool:
     if type(function) is not FunctionType:
         return False
-    session, package = current_session(), kinds.package_of(function.__globals__.get("__name__"))
+    session, package = current_session(), kinds.package_of_globals(function)
     return not (session.is_installed(package) if session else kinds.is_installed(package))
 
 

@@ -17,7 +17,7 @@ from fusecl.tracer.functions.common import one_axis
 from fusecl.tracer.random.stream import METHODS, NotForDevice, Stream, derived_key
 from fusecl.tracer.session import Session
 from fusecl.tracer.state.captures import Retrace
-from fusecl.tracer.state.kinds import GENERATORS, is_a, key_from, package_of
+from fusecl.tracer.state.kinds import GENERATORS, is_a, is_among, key_from, package_of_globals
 from fusecl.tracer.trace import operation
 
 _SOURCES = (*GENERATORS, np.random.BitGenerator, np.random.SeedSequence)
@@ -32,7 +32,7 @@ def call(
 ) -> Any:
     """`NotImplemented` for a call that is not about generators. `library(args, kwargs)` makes it."""
     given, name = [*args, *kwargs.values()], getattr(function, "__name__", "")
-    if any(function is x for x in _SHARED_METHODS):
+    if is_among(function, _SHARED_METHODS):
         owner, name = SHARED, _SHARED_METHODS[function]
     if function is np.random.default_rng or (is_a(function, type) and issubclass(function, _SOURCES)):
         return _made(session, given, lambda: library(args, kwargs), lambda: library((), {}))
@@ -75,10 +75,7 @@ def _shuffle_in_a_fixed_order(session: Session, generator: Any, x: Any, axis: in
 
 
 def _never_draws(function: Any) -> bool:
-    # A transformed function gives the user's module for its own.
-    package = package_of(getattr(function, "__globals__", {}).get("__name__")) or package_of_callable(
-        function
-    )
+    package = package_of_globals(function) or package_of_callable(function)
     return package in _NEVER_DRAW or (is_a(function, type) and issubclass(function, tuple))
 
 

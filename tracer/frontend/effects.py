@@ -14,6 +14,7 @@ from fusecl.tracer.arrays.surface import leaves_of
 from fusecl.tracer.dispatch import CALLBACK_CURE
 from fusecl.tracer.session import Session
 from fusecl.tracer.state import kinds
+from fusecl.tracer.state.kinds import is_among
 from fusecl.tracer.statements.body import bodies_around, refuse_effect
 from fusecl.tracer.trace import located, user_line, user_source
 
@@ -85,7 +86,7 @@ def refuse_text(session: Session, values: Sequence[Any]) -> None:
 def may_call(session: Session, function: Any, args: Sequence[Any]) -> bool:
     """Whether the call of a library is to be made. Raises if it would do once what Python does many times."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    if any(function is x for x in _TEXT_MAKERS) or type(owner) is str:
+    if is_among(function, _TEXT_MAKERS) or type(owner) is str:
         refuse_text(session, args)
     package = package_of_callable(function)
     if kinds.is_a(owner, _CONTAINERS):

@@ -19,6 +19,7 @@ from fusecl.tracer.frontend.operands import get_item, in_place, operate, users_m
 from fusecl.tracer.frontend.places import Attribute, Item, Place, Variable, appender
 from fusecl.tracer.session import current_session
 from fusecl.tracer.state.bindings import ITEM, Binding
+from fusecl.tracer.state.kinds import is_among
 from fusecl.tracer.statements import conditions, walks
 from fusecl.tracer.statements.branches import both, choose, either, run_if
 from fusecl.tracer.statements.conditions import none_of
@@ -131,11 +132,11 @@ def iterate(iterable: Any) -> Any:
     return method() if method else iterable
 
 
-def walker(function: Any) -> Callable[..., Any]:
+def header_callee(function: Any) -> Callable[..., Any]:
     """`callee`, in the header of a loop."""
     if function is range and current_session():
         return _range
-    is_combiner = current_session() and any(function is x for x in walks.COMBINERS)
+    is_combiner = current_session() and is_among(function, walks.COMBINERS)
     return partial(_combined, function) if is_combiner else callee(function)
 
 
@@ -150,13 +151,11 @@ def _combined(function: Any, /, *args: Any, **options: Any) -> Any:
     return walk or callee(function)(*map(iterate, args) if function is not reversed else args, **options)
 
 
-def folder(function: Any) -> Callable[..., Any]:
+def folding_callee(function: Any) -> Callable[..., Any]:
     """`callee`, where the first argument is a `Comprehension`."""
-    if current_session() and any(function is x for x in (min, max, sum, any, all, math.prod)):
+    if current_session() and is_among(function, (min, max, sum, any, all, math.prod)):
         return callee(function)
-    is_array = current_session() and any(
-        function is x for x in (np.array, np.asarray, np.sum, np.max, np.min)
-    )
+    is_array = current_session() and is_among(function, (np.array, np.asarray, np.sum, np.max, np.min))
     prepare = python_calls.as_array_argument if is_array else walks.as_usual
     return lambda first, *args, **kwargs: callee(function)(prepare(first), *args, **kwargs)
 

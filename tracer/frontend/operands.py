@@ -38,15 +38,11 @@ def users_method(owner: Any, name: str) -> Callable[..., Any] | None:
 
 
 def imitated_class(value: Any) -> type:
-    return (
-        value._imitated()
-        if is_traced(value)
-        else np.ndarray
-        if is_padded(value)
-        else int
-        if is_size(value)
-        else type(value)
-    )
+    if is_traced(value):
+        return value._imitated()
+    if is_padded(value):
+        return np.ndarray
+    return int if is_size(value) else type(value)
 
 
 def _binding(owner: Any, name: str, session: Session) -> tuple[Binding, Any] | None:
@@ -203,7 +199,7 @@ def _contains(item: Any, container: Any) -> Any:
         low, high = sorted((container[0], container[-1]))
         return truth((item >= low) & (item <= high) & ((item - low) % abs(container.step) == 0))
     is_listed = type(container) in (list, tuple, set, frozenset)
-    if is_listed and not np.ndim(item) if is_traced(item) else is_listed and any(map(is_traced, container)):
+    if is_listed and (not np.ndim(item) if is_traced(item) else any(map(is_traced, container))):
         return functools.reduce(operator.or_, (truth(item == x) for x in container), False)
     return item in container
 

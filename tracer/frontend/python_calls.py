@@ -76,13 +76,7 @@ for _name in ARITHMETIC.keys() - {"divmod"}:
 _BUILT_IN = {type(getattr), type(object.__setattr__), type}
 
 
-def call(
-    session: Session,
-    callee: Callable[[Any], Any],
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
+def call(session: Session, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`NotImplemented` for a call that needs nothing special."""
     if type(function) is MethodWrapperType and function.__name__ == "__setattr__":
         return store_attribute(function.__self__, *args)
@@ -98,7 +92,7 @@ def call(
         names = (user_frame() or sys._getframe()).f_locals
         return session.made({name: session.lift(x) for name, x in names.items() if not is_added(name)})
     if function in (min, max):
-        return _extreme(session, callee, function is max, args, kwargs)
+        return _extreme(session, function is max, args, kwargs)
     if function in FOLDS and args and _is_folded(session, args[0]):
         return _fold(function, args, kwargs)
     if function is range or (type(function) is type and function.__module__ == "numba.misc.special"):
@@ -151,13 +145,7 @@ def _fold(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return converted(FOLDS[function])(items, *args[1:], **kwargs)
 
 
-def _extreme(
-    session: Session,
-    callee: Callable[[Any], Any],
-    is_greatest: bool,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
+def _extreme(session: Session, is_greatest: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     items: Any = args[0] if len(args) == 1 else args
     if not args or not (_is_folded(session, items) or kwargs.get("key")):
         return NotImplemented

@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from types import EllipsisType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
@@ -36,6 +36,16 @@ def class_attribute(cls: type, name: str, default: Any = None) -> Any:
 
 def package_of(module: object) -> str:
     return module.partition(".")[0] if type(module) is str else ""
+
+
+def package_of_globals(function: Any) -> str:
+    """Where a function was written. A wrapper's `__module__` is that of what it wraps."""
+    return package_of(getattr(function, "__globals__", {}).get("__name__"))
+
+
+def is_among(value: Any, others: Iterable[Any]) -> bool:
+    """By identity, since `in` would call the user's `__eq__`."""
+    return any(value is x for x in others)
 
 
 def module_of_class(cls: type) -> object:

@@ -118,10 +118,8 @@ class TapedLoop:
     ) -> Cotangents:
         """It carries the cotangents of the carries, and the running sums of the other operands."""
         seeds, positions = self.step.seeds, [k for k, t in enumerate(self.tangents) if t]
-        last, running = (
-            dict(zip(self.carried, cotangents, strict=True)),
-            dict(zip(positions, before, strict=True)),
-        )
+        last = dict(zip(self.carried, cotangents, strict=True))
+        running = dict(zip(positions, before, strict=True))
         starts = running | {k: ct.node if ct else None for k, ct in last.items()}
         sums = {k: placeholder(seed) for k, seed in seeds.items()}
         shares = self._transposed(sums, list(map(usage_of, cotangents)))

@@ -91,5 +91,5 @@ def _work(compiled: Compiled, arguments: list[Array]) -> tuple[int, int]:
     """The bytes and the operations of one call. Only running it tells how often a loop's kernels start."""
     starts: dict[Launch, list[float]] = {}
     entry, values, _ = compiled._prepared(tuple(arguments), {})
-    entry.executable(values[: entry.inputs], True, entry.sized, starts)
+    entry.executable(values[: entry.input_count], True, entry.sized, starts)
     return sum(x.traffic * len(starts[x]) for x in starts), sum(x.flops * len(starts[x]) for x in starts)

@@ -83,14 +83,14 @@ class _Builder:
         with worker.unsynchronised():
             for result in self._results:
                 worker.assign(end, *result)
-        if nest.at:
+        if nest.stopped_at:
             worker.assign(always, fuel, Buffer(self._context.budget.work, LONG, 1))
-            start, end = self._resumable(nest.at, self._kept(nest, suspension), start, end)
+            start, end = self._resumable(nest.stopped_at, self._kept(nest, suspension), start, end)
         if worker.team:
             emitter.memory.share_written()
         body = [x for scope in (emitter.kernel, always, start, steps, end) for x in scope.statements]
         kernel = finished(emitter, body, crew.global_size, crew.local_size, crew.work)
-        yield LoopKernel(kernel, crew.first_budget if nest.at else 0)
+        yield LoopKernel(kernel, crew.first_budget if nest.stopped_at else 0)
         yield from (LoopKernel(self._combining(*partial)) for partial in self._partials)
 
     def _place_operands(self, always: Scope, start: Scope) -> None:
@@ -99,10 +99,8 @@ class _Builder:
         for slot, operand in {slot_of(x): x for x in self._node.inputs if x.size}.items():
             outer = buffer_of(operand, slot)
             if combine := self._combines.get(slot):
-                own, partials = (
-                    storage.keep(slot, operand),
-                    storage.in_scratch(operand.dtype, operand.size, storage.lanes),
-                )
+                own = storage.keep(slot, operand)
+                partials = storage.in_scratch(operand.dtype, operand.size, storage.lanes)
                 worker.assign(
                     start, own, Literal(identity(combine, operand.dtype), operand.dtype), operand.size
                 )

@@ -52,14 +52,14 @@ class Nest:
         self._mask: _Mask | None = None
         self._emitter.active = self._active
         target = self._emitter.target
-        self._may_copy = target.is_cpu and "clang" in target.features and self._storage.lanes == 1
+        self._may_have_fast_path = target.is_cpu and "clang" in target.features and self._storage.lanes == 1
         self._labels: dict[Node, str] | None = None
         """While statements get two copies: where the slow one starts each node."""
         self._is_fast = False
         self.saved: list[Buffer] = []
         """The counters and masks that must outlast a launch."""
-        self.at = self._storage.register(INT) if self._numbers else None
-        self._at = self._name(self.at) if self.at else ""
+        self.stopped_at = self._storage.register(INT) if self._numbers else None
+        self._at = self._name(self.stopped_at) if self.stopped_at else ""
 
     def _name(self, register: Buffer) -> str:
         return self._emitter.memory.pointer(register)
@@ -75,8 +75,9 @@ class Nest:
             with self._unless_stopped(scope, graph in self._numbers and not can_stop) as inner:
                 for has_loops, run in itertools.groupby(nodes, _has_loops):
                     part = list(run)
-                    has_copies = self._may_copy and not has_loops and self._labels is None and _is_light(part)
-                    (self._fast_and_slow if has_copies else self._nodes)(inner, part, users)
+                    is_possible = self._may_have_fast_path and not has_loops and self._labels is None
+                    has_fast_path = is_possible and _is_light(part)
+                    (self._fast_and_slow if has_fast_path else self._nodes)(inner, part, users)
                 self._worker.synchronise(inner)
 
     def _nodes(self, scope: Scope, nodes: list[Node], users: dict[Node, list[Node]]) -> None:
@@ -134,7 +135,7 @@ class Nest:
         self.saved += [mask.register] * (node in self._numbers)
         return mask
 
-    def _set(self, scope: Scope, mask: _Mask, condition: Term, within: _Mask | None) -> None:
+    def _set_mask(self, scope: Scope, mask: _Mask, condition: Term, within: _Mask | None) -> None:
         value = Term("bitwise_and", BOOL, [within.register.at(ZERO), condition]) if within else condition
         with self._masked(None):
             self._worker.assign(scope, mask.register, value)
@@ -153,7 +154,7 @@ class Nest:
         for mask, condition in zip(masks, conditions, strict=True):
             if mask and is_divergent:
                 with self._unless_stopped(scope, can_stop) as inner:
-                    self._set(inner, mask, condition, self._mask)
+                    self._set_mask(inner, mask, condition, self._mask)
                 tests.append(f"any({self._name(mask.register)})")
             elif can_stop or not tests:
                 tests.append(self._worker.value(scope, condition).code)
@@ -175,7 +176,7 @@ class Nest:
         lower, upper = map(self._worker.term, node.inputs[:2])
         if not is_divergent:
             define = partial(self._set_counter, body.inputs[0])
-            self.count(scope, node, (lower, upper), step, schedule_of(node).counter, define)
+            self.counted_loop(scope, node, (lower, upper), step, schedule_of(node).counter, define)
             return
         counter = self._storage.keep(slot_of(body.inputs[0]), body.inputs[0])
         self.saved += [counter] * (node in self._numbers)
@@ -202,19 +203,19 @@ class Nest:
         mask = self._new_mask(node) if is_divergent else self._mask
         if mask and is_divergent:
             with self._unless_stopped(scope, node in self._numbers) as inner:
-                self._set(inner, mask, proceeds, self._mask)
+                self._set_mask(inner, mask, proceeds, self._mask)
             test = f"any({self._name(mask.register)})"
         else:
             test = self._name(self._storage.buffer(node.inputs[0], node.inputs[0].slot))
-        self._arrive(scope, node)
+        self._resume_here(scope, node)
         test = f"{self._at} || {test}" if node.attrs["body"] in self._numbers else test
         with scope.block(self._emitter.ordered(While, test)) as inner, self._masked(mask):
             self._step(inner, node)
             if mask and is_divergent:
                 advance(inner)
-                self._set(inner, mask, proceeds, mask)
+                self._set_mask(inner, mask, proceeds, mask)
 
-    def _arrive(self, scope: Scope, node: Node) -> None:
+    def _resume_here(self, scope: Scope, node: Node) -> None:
         if numbers := self._numbers.get(node):
             scope.statements.append(If(f"{self._at} == {numbers[0]}", [Assign(self._at, "0")]))
 
@@ -229,7 +230,7 @@ class Nest:
         if body in self._numbers:
             scope.statements.append(If(at, [Jump("break")]))
 
-    def count(
+    def counted_loop(
         self,
         scope: Scope,
         node: Node,
@@ -263,7 +264,7 @@ class Nest:
         start, end = map(code, bounds)
         with self._unless_stopped(scope, can_stop) as inner:
             inner.statements.append(Assign(name, start))
-        self._arrive(scope, node)
+        self._resume_here(scope, node)
         if not can_stop or node.attrs["body"] in self._numbers:
             is_rolled = crashes_if_unrolled(node, emitter.target)
             with scope.block(emitter.ordered(For, None, name, name, end, step, is_rolled=is_rolled)) as inner:

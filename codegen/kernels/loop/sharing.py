@@ -38,12 +38,8 @@ def _part(node: Node, crew: Crew, worker: Worker) -> tuple[Term, Term]:
 
 
 def share_steps(scope: Scope, node: Node, crew: Crew, worker: Worker, nest: Nest) -> None:
-    emitter, step, lanes, known = (
-        worker.emitter,
-        node.attrs["step"],
-        crew.schedule.lanes,
-        crew.schedule.counter,
-    )
+    emitter, step = worker.emitter, node.attrs["step"]
+    lanes, known = crew.schedule.lanes, crew.schedule.counter
     (lower, units), me = _part(node, crew, worker), Position(worker.storage.worker, LONG)
 
     def define(inner: Scope, unit: Term) -> None:
@@ -64,4 +60,4 @@ def share_steps(scope: Scope, node: Node, crew: Crew, worker: Worker, nest: Nest
         bounds, stride = (start, _integer("minimum", _integer("add", start, run), units)), 1
     else:
         bounds, stride = (me, units), crew.workers
-    nest.count(scope, node, bounds, stride, (0, crew.units - 1), define)
+    nest.counted_loop(scope, node, bounds, stride, (0, crew.units - 1), define)

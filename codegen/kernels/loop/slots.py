@@ -58,10 +58,8 @@ def settled_slots(control: Node) -> set[int]:
 def varying_slots(loop: Node, partials: Collection[int]) -> set[int]:
     """All that follows from a parallel loop's counter and partial results. Its other operands are shared."""
     body, count = loop.attrs["body"], 0
-    varying, shared = (
-        {slot_of(body.inputs[0]), *partials},
-        set(map(slot_of, loop.inputs)).difference(partials),
-    )
+    varying = {slot_of(body.inputs[0]), *partials}
+    shared = set(map(slot_of, loop.inputs)).difference(partials)
 
     def spread(graph: Graph, unmasked: set[int] | None) -> None:
         """Where the lanes have parted, a slot that is not `unmasked` keeps its old value in some."""
@@ -73,11 +71,11 @@ def varying_slots(loop: Node, partials: Collection[int]) -> set[int]:
                 if is_masked or not varying.isdisjoint({*results, *map(slot_of, node.inputs)}):
                     varying.update(results)
             elif kind_of(node) is Kind.CONTROL:
-                parts = not varying.isdisjoint(map(slot_of, deciders(node)))
-                if parts and node.op == "for":
+                is_divergent = not varying.isdisjoint(map(slot_of, deciders(node)))
+                if is_divergent and node.op == "for":
                     varying.add(slot_of(node.attrs["body"].inputs[0]))
                 for inner in subgraphs(node).values():
-                    spread(inner, own_slots(node) if parts else unmasked)
+                    spread(inner, own_slots(node) if is_divergent else unmasked)
 
     while count < (count := len(varying)):
         spread(body, None)

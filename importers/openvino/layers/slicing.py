@@ -76,10 +76,8 @@ def strided_slice(
         else:
             step = steps[k] if steps else 1
             first, last = (0, _FAR) if step > 0 else (-1, -_FAR)
-            start, stop = (
-                first if is_set(begin_mask, k) else starts[k],
-                last if is_set(end_mask, k) else stops[k],
-            )
+            start = first if is_set(begin_mask, k) else starts[k]
+            stop = last if is_set(end_mask, k) else stops[k]
             x, axis = slicing.sliced(x, start, stop, axis, step), axis + 1
     return x
 

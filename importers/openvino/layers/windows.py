@@ -28,10 +28,8 @@ def _window(
     dilations: Any = (),
     auto_pad: AutoPad = "explicit",
 ) -> Window:
-    pads, rule = (
-        listed(pads_begin) + listed(pads_end),
-        "NOTSET" if auto_pad == "explicit" else auto_pad.upper(),
-    )
+    pads = listed(pads_begin) + listed(pads_end)
+    rule = "NOTSET" if auto_pad == "explicit" else auto_pad.upper()
     return Window.over(x, listed(kernel), listed(strides), listed(dilations), pads, rule)
 
 

@@ -135,11 +135,12 @@ class Expressions(ast.NodeTransformer):
         name = getattr(function, "attr", None) or getattr(function, "id", None)
         if name == "super" and not node.args and self.receiver and "__class__" in self.outer_cells:
             return call(function, load("__class__"), load(self.receiver))
-        arguments = list(map(self.iterable if resolver == "walker" else self.visit, node.args[1:]))
+        rewrite = self.iterable if resolver == "header_callee" else self.visit
+        arguments = list(map(rewrite, node.args[1:]))
         if first := node.args and node.args[0]:
             folded = self._folded(first) if name in _FOLDS else None
-            arguments.insert(0, folded or (self.iterable if resolver == "walker" else self.visit)(first))
-            resolver = "folder" if folded else resolver
+            arguments.insert(0, folded or rewrite(first))
+            resolver = "folding_callee" if folded else resolver
         if _is_hook(function):
             resolved = function
         elif name == "append" and isinstance(getattr(function, "value", None), ast.Attribute):
@@ -151,7 +152,7 @@ class Expressions(ast.NodeTransformer):
     def iterable(self, node: ast.expr) -> ast.expr:
         """In the header of a loop, `zip` and its like give what can be indexed by a traced counter."""
         if isinstance(node, ast.Call):
-            return placed(self.visit_Call(node, "walker"), node)  # type: ignore[return-value]
+            return placed(self.visit_Call(node, "header_callee"), node)  # type: ignore[return-value]
         return self.visit(node)
 
     def _display(self, node: ast.List | ast.Dict | ast.Set) -> ast.AST:
