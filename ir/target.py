@@ -1,9 +1,12 @@
 """What the passes and the code generator know about a device."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from fusecl.ir.graph import DType
+
+_MEMBERS_PER_PASS = 512
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,17 @@ class Target:
         registers = 32 if self.vector_bytes >= 64 else 16
         return max(1, (registers - vectors - 1) // vectors)
 
-    def group_size(self, widest: int, is_alone: bool) -> int:
-        """For a work-group that computes whole arrays, of `widest` elements at most."""
-        # A lone group waits for memory. On large arrays, more members gain more than their barriers cost.
-        largest = 1024 if is_alone and widest >= 2048 else 256
-        return min(max(32, 1 << (widest - 1).bit_length()), largest, self.max_work_group)
+    def group_size(self, widths: Mapping[int, int], groups: int = 1) -> int:
+        """For work-groups that each compute whole arrays. `widths` says how often they do each size."""
+
+        def time(size: int) -> float:
+            # Each pass waits for memory, and each further warp repeats the scalar work and the barriers.
+            own = sum(
+                count * (-(-width // size) + size / _MEMBERS_PER_PASS) for width, count in widths.items()
+            )
+            return own * max(1, groups * size / self.busy_items)
+
+        return min((min(32 << k, self.max_work_group) for k in range(6)), key=time)
 
     @property
     def busy_items(self) -> int:

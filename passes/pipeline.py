@@ -13,6 +13,7 @@ from fusecl.passes.algorithms.find_attention import find_attention
 from fusecl.passes.algorithms.find_sorts import find_sorts
 from fusecl.passes.algorithms.join_products import join_products
 from fusecl.passes.algorithms.mirror_products import mirror_products
+from fusecl.passes.algorithms.pad_channels import pad_channels
 from fusecl.passes.algorithms.pair_products import pair_products
 from fusecl.passes.algorithms.scale_products import scale_products
 from fusecl.passes.algorithms.select_ends import select_ends
@@ -55,7 +56,7 @@ OPTIONAL = (
     *("simplify", "fold_constants", "merge_common", "fold_scale_shift", "expand_thin_products"),
     *("find_attention", "narrow_factors", "assign_layouts", "fold_reorders", "winograd", "fuse"),
     *("hoist_invariants", "parallelise_loops", "find_products", "defer_products", "place_loops"),
-    *("pair_products", "mirror_products", "join_products", "share_prefixes"),
+    *("pair_products", "mirror_products", "join_products", "share_prefixes", "pad_channels"),
     *("interleave_rows", "unroll_steps", "find_sorts", "select_ends", "select_ranks", "split_scatters"),
 )
 _RECURSIVE = (
@@ -103,6 +104,7 @@ def run_passes(
         ("select_ends", select_ends),
         ("select_ranks", partial(select_ranks, target=target)),
         ("narrow_factors", partial(narrow_factors, target=target)),
+        ("pad_channels", partial(pad_channels, target=target)),
         ("split_compactions", partial(split_compactions, target=target)),
         ("split_scatters", partial(split_scatters, target=target)),
         ("split_reductions", partial(split_reductions, target=target)),

@@ -192,7 +192,7 @@ class Pool:
 class HostPool(Pool):
     """For a GPU's results. Faulting fresh memory in would take longer than their transfer.
 
-    The memory is not pinned, since a forked process cannot read what NVIDIA's driver has pinned.
+    The memory is not pinned: a program that kept its results would lock ever more of it.
     """
 
     def __init__(self, queue: cl.CommandQueue) -> None:

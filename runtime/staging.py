@@ -83,7 +83,7 @@ class Staging:
         self, move: Callable[[_Ring, cl.Buffer, Bytes, range], None], buffer: cl.Buffer, host: Bytes
     ) -> None:
         starts = range(0, host.size, _PART_BYTES)
-        count = max(1, min(len(starts) // 2, _MOST_RINGS))
+        count = max(1, min(len(starts) // _PARTS, _MOST_RINGS))
 
         def move_share(k: int) -> None:
             share = starts[k * len(starts) // count : (k + 1) * len(starts) // count]

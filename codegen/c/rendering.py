@@ -70,6 +70,10 @@ class Writer:
         self.insert(f"{'const ' * is_constant}{self._index_type} {name} = {value};\n")
         return Var(name, extent).expr
 
+    def named(self, name: str, position: Expr) -> Expr:
+        """One variable for a sum. Its digits can then be put together again, without divisions."""
+        return self.index(name, position, position.high + 1)
+
     def indices(self, position: Expr, **extents: int) -> Index:
         """The place of `position` in a grid, whose last axis is the fastest."""
         parts = unflatten(position, list(extents.values()))

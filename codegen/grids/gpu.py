@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fusecl.codegen.elements import terms
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
+from fusecl.codegen.elements.memory import SHORT_STRIDE
 from fusecl.codegen.elements.scopes import Binding, Body
 from fusecl.codegen.grids.grid import Grid
 from fusecl.codegen.grids.loops import Loop, named, places_of, units
@@ -45,7 +46,8 @@ def gpu_grid(
     if lanes and is_idle and row >= _SHORTEST_SHARED_COLUMN and emitter.target.max_work_group >= _GROUP:
         columns = [*(loop for loop in parallel if loop is not lanes), lanes]
         return _TeamGrid(emitter, pattern, columns, owned, row, is_woven=True)
-    if lanes and not owned and (across := pattern.transposed(parallel, lanes)):
+    is_one_vector = lanes and lanes.extent == gpu_width(pattern, lanes)
+    if lanes and not (owned or is_one_vector) and (across := pattern.transposed(parallel, lanes)):
         return _TileGrid(emitter, pattern, parallel, lanes, across)
     return _PlaceGrid(emitter, pattern, parallel, owned, lanes)
 
@@ -59,6 +61,12 @@ def _leave_beyond_limits(emitter: Emitter, loops: Sequence[Loop], place: Binding
     for loop in (loop for loop in loops if loop.limit):
         first = emitter.in_lane(place, loop.width, 0)[loop.variable]
         emitter.root.statements.append(If(f"{first} >= {loop.limit}", [Jump("return")]))
+
+
+def _is_before_short_rows(lanes: Loop | None, loops: Sequence[Loop], pattern: AccessPattern) -> bool:
+    """As the loop over points is. Vectors along it would leave neighbours too far apart to share sectors."""
+    later = loops[[*loops].index(lanes) + 1 :] if lanes else ()
+    return bool(later) and units(later) <= SHORT_STRIDE and all(fold.is_short for fold in pattern.folds)
 
 
 class _TileGrid(Grid):
@@ -103,7 +111,7 @@ class _PlaceGrid(Grid):
     ) -> None:
         super().__init__(emitter, pattern, parallel, owned)
         busy, width = emitter.target.busy_items, 1
-        if lanes in parallel:
+        if lanes in parallel and not _is_before_short_rows(lanes, [*parallel, *owned], pattern):
             assert lanes
             if pattern.folds:
                 self.parallel = [*(loop for loop in parallel if loop is not lanes), lanes]

@@ -7,7 +7,7 @@ from fusecl.codegen.c.dialect import BOOL
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter, bound
 from fusecl.codegen.elements.scopes import Binding, Body, Scope, Value, lane_in
-from fusecl.codegen.elements.terms import Fold
+from fusecl.codegen.elements.terms import Fold, Load
 from fusecl.codegen.grids.loops import Loop, limited, merged, walk
 from fusecl.codegen.grids.teams import Team
 from fusecl.codegen.kernel_ir.statements import Alloc, Assign
@@ -20,11 +20,13 @@ State = tuple[Value, ...]
 _ALWAYS_UNROLLED = 4
 _ACCUMULATORS = 2
 _SMALL_BODY = 12
+_SLIDING_STEPS = 8
 
 
 class Reductions:
-    def __init__(self, emitter: Emitter, team: Team | None = None) -> None:
-        self._emitter, self._team = emitter, team
+    def __init__(self, emitter: Emitter, *teams: Team | None) -> None:
+        """A reduction is shared by the last of `teams` whose members all need it."""
+        self._emitter, self._teams = emitter, [team for team in reversed(teams) if team]
         self._done: dict[Hashable, Value] = {}
 
     def __call__(self, fold: Fold, places: Sequence[Binding]) -> list[Value]:
@@ -39,7 +41,7 @@ class Reductions:
         places = [{variable: bound(variable.expr, place) for variable in fold.variables} for place in places]
         exprs = [expr for place in places for expr in place.values()]
         scope, lane = emitter.scope_of(exprs), lane_in(exprs)
-        team = self._team if self._team and not lane and self._team.agrees_on(exprs) else None
+        team = next((team for team in self._teams if not lane and team.agrees_on(exprs)), None)
         if fold.count == 1 or (fold.is_short and (lane or fold.count <= _ALWAYS_UNROLLED)):
             return [self._unrolled(fold, fold.own, place) for place in places]
 
@@ -47,8 +49,10 @@ class Reductions:
         loops = limited(emitter, merged(fold.own, pattern.exprs), fold.limits, places)
         if team:
             steps = team.sweep(scope, team.vectorised(pattern, loops))
+        elif lane:
+            steps = walk(emitter, Body(scope, [{}]), self._sliding(pattern, loops, places[0]))
         else:
-            steps = walk(emitter, Body(scope, [{}]), loops if lane else self._vectorised(pattern, loops))
+            steps = walk(emitter, Body(scope, [{}]), self._vectorised(pattern, loops))
         accumulators: list[dict[tuple[int, int], State]] = [{} for _ in places]
         for step in steps:
             here = [place | inner for place in places for inner in step.places]
@@ -67,6 +71,18 @@ class Reductions:
             if team
             else results
         )
+
+    def _sliding(self, pattern: AccessPattern, loops: Sequence[Loop], place: Binding) -> list[Loop]:
+        """On a GPU, a few steps of a window that slides along the lanes share their loads."""
+        *outer, last = loops
+        along_lanes = [variable for variable, expr in place.items() if lane_in([expr])]
+        slides = any(
+            isinstance(term, Load) and term.offset.stride(last.variable) == term.offset.stride(variable) == 1
+            for term in pattern.terms
+            for variable in along_lanes
+        )
+        is_worth_it = slides and not self._emitter.target.is_cpu and len(pattern.terms) <= _SMALL_BODY
+        return [*outer, last.replace(unroll=_SLIDING_STEPS) if is_worth_it else last]
 
     def _vectorised(self, pattern: AccessPattern, loops: Sequence[Loop]) -> list[Loop]:
         chosen = pattern.vectorised(loops)

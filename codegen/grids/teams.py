@@ -49,6 +49,12 @@ class Team:
         self._shared_variables = set[object]()
         self._arrays: dict[tuple[str, int], str] = {}
 
+    def part(self, size: int) -> "Team":
+        """One of the smaller teams into which a whole work-group divides."""
+        team = Team(self._emitter, size, self._group, self._repeats)
+        team._arrays, team._shared_variables = self._arrays, set(self._shared_variables)
+        return team
+
     def share(self, exprs: Sequence[Expr]) -> None:
         """Declare indices that are the same for all members."""
         self._shared_variables.update(variable for expr in exprs for variable in expr.variables)

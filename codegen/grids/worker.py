@@ -7,7 +7,7 @@ from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
 from fusecl.codegen.elements.scopes import Body
 from fusecl.codegen.grids.grid import Grid
-from fusecl.codegen.grids.loops import Loop, units, walk
+from fusecl.codegen.grids.loops import Loop, places_of, units, walk
 from fusecl.codegen.grids.reductions import Reductions
 from fusecl.codegen.grids.teams import Team
 
@@ -17,8 +17,9 @@ _LOADED_AT_ONCE = 4
 _ROWS_AT_ONCE = 4
 """Their sums do not wait for each other."""
 _SMALL_SUM = 9
-_TERMS_OF_A_COMBINATION = 32
-"""What one member adds up in the time that a team takes to combine its partial results."""
+_SHORTEST_SHARED_ROW = 16
+_FEWEST_TERMS = 2
+"""For each member of a row's team."""
 
 
 class ItemGrid(Grid):
@@ -75,7 +76,7 @@ class ItemGrid(Grid):
 
 
 class GroupGrid(Grid):
-    """The members of a work-group take the places in turn, or all share each of a few long reductions."""
+    """The members of a work-group take the places in turn, or divide into a team for each long reduction."""
 
     def __init__(
         self,
@@ -89,21 +90,30 @@ class GroupGrid(Grid):
         parallel, owned = (owned, []) if lanes is None and not parallel else (parallel, owned)
         # Neighbouring members should write neighbouring elements, which those of `lanes` are.
         super().__init__(emitter, pattern, sorted(parallel, key=lambda loop: loop in (lanes or ())), owned)
-        self._team, emitter.fold = team, Reductions(emitter, team)
         outer = {variable for loop in parallel for variable in loop.variables}
         row = max((x.count for x in pattern.folds if x.variables and x.variables <= outer), default=0)
-        together = units(parallel) * (row // team.size + _TERMS_OF_A_COMBINATION)
-        self._shares_rows = together < row and (lanes is None or not owned)
+        members = min(team.size // max(units(parallel), 1), row // _FEWEST_TERMS)
+        self._shares_rows = members > 1 and row >= _SHORTEST_SHARED_ROW and (lanes is None or not owned)
+        self._team = team.part(1 << members.bit_length() - 1) if self._shares_rows else team
+        emitter.fold = Reductions(emitter, self._team, team)
         if lanes is None and not owned and parallel and units(parallel) >= _LOADED_AT_ONCE * team.size:
             self.parallel = Team.vectorised(pattern, parallel)
 
     def items(self) -> Iterator[Body]:
+        emitter, team, rows = self.emitter, self._team, units(self.parallel)
         if not self._shares_rows:
-            yield from self._team.sweep(self.emitter.root, self.parallel)
+            yield from team.sweep(emitter.root, self.parallel)
             return
-        for row in walk(self.emitter, Body(self.emitter.root, [{}]), self.parallel):
-            self._team.share(list(row.places[0].values()))
-            yield row
+        # Spare teams repeat the last row and store nothing, since every work-item must reach the barriers.
+        row = emitter.variable(emitter.root, f"min({team.number}, ({emitter.index_type}){rows - 1})", rows)
+        places = places_of(emitter, self.parallel, row)
+        team.share(list(places[0].values()))
+        yield Body(emitter.root, places)
 
     def sweep(self, item: Body) -> Iterator[Body]:
-        return self._team.sweep_row(item, self.owned) if self._shares_rows else super().sweep(item)
+        if not self._shares_rows:
+            yield from super().sweep(item)
+            return
+        for step in self._team.sweep_row(item, self.owned):
+            with step.scope.when(f"{self._team.number} < {units(self.parallel)}") as scope:
+                yield Body(scope, step.places)

@@ -1,6 +1,7 @@
 """On a GPU, kernels that take less time than a launch run one after the other in one work-group."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from fusecl.codegen.c.dialect import INT, Dialect
@@ -27,8 +28,7 @@ _SHARE_OF_DEVICE = 8
 _WORK_OF_AN_ELEMENT = 16
 _LONGEST_OWN_LOOP = 32
 """A work-item runs this many steps by itself while a launch starts."""
-_FEW_SHARED_ROWS = 4
-_LONGEST_CHAIN, _SHORTEST_PERIOD = 16, 4
+_LONGEST_CHAIN = 16
 _FARTHEST = 4
 """How many launches back a kernel looks for a chain to join."""
 _SPARE_ARGUMENTS = 32
@@ -47,8 +47,6 @@ def _suits_a_group(node: Node) -> bool:
         return node.attrs["unique"] or node.inputs[1].size <= _LONGEST_OWN_LOOP
     if node.op == "accumulate":
         return node.shape[node.attrs["axis"]] <= _LONGEST_OWN_LOOP
-    if primitive_of(node).loops and node.size > _FEW_SHARED_ROWS:
-        return math.prod(reduced_shape(node)) <= _LONGEST_OWN_LOOP
     return placement_of(node) in (Placement.INLINE, Placement.OUTSIDE)
 
 
@@ -68,7 +66,7 @@ def _outline(node: Node) -> tuple[object, ...]:
 
 def _has_room(chain: Sequence[Node], node: Node, target: Target) -> bool:
     # Cutting an unrolled loop at the same line each time makes equal kernels, which are built once.
-    repeats = len(chain) >= _SHORTEST_PERIOD and _outline(node) == _outline(chain[0])
+    repeats = bool(node.attrs["body"].nodes) and _outline(node) == _outline(chain[0])
     arguments = sum(len(x.inputs) + len(result_nodes(x)) for x in (*chain, node))
     has_arguments = arguments + _SPARE_ARGUMENTS <= target.max_parameter_bytes // 8
     return has_arguments and not repeats and len(chain) < _LONGEST_CHAIN
@@ -107,7 +105,7 @@ def chains(steps: Iterable[Node], users: dict[Node, list[Node]], target: Target)
 def chain_kernel(
     chain: Mapping[Node, list[int]], dialect: Dialect, scalars: frozenset[int], scratch: Scratch
 ) -> Kernel:
-    size = dialect.target.group_size(max(map(_elements, chain)), is_alone=True)
+    size = dialect.target.group_size(Counter(map(_elements, chain)))
     emitter, steps = Emitter(dialect, Memory(dialect, scalars, INT)), Scope()
     storage = Storage(emitter, LoopSchedule(Place.WORK_GROUP, "", width=size), ZERO, 1, (), scratch)
     worker = Worker(emitter, storage, Team(emitter, size, size, repeats=True), settled=set())

@@ -46,7 +46,7 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
             if node.op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
                 return _split_search(node, target)
             if node.op == "reduce":
-                return _split_reduce(node, target, is_in_kernel)
+                return _split_reduce(node, target)
             if node.op == "matmul":
                 return _split_matmul(node, target)
             if node.op == "accumulate":
@@ -118,7 +118,7 @@ def crosses_long_rows(node: Node, target: Target) -> bool:
     return math.prod(x.shape[node.attrs["axes"][-1] + 1 :]) * x.dtype.itemsize >= _LONG_ROW_BYTES
 
 
-def _split_reduce(node: Node, target: Target, is_in_kernel: bool = False) -> Node:
+def _split_reduce(node: Node, target: Target) -> Node:
     (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
     length = math.prod(reduced_shape(node))
     is_row = _is_row(node) and (target.is_cpu or node.size == 1 or not _is_transposed(x, axes[-1]))
@@ -127,7 +127,7 @@ def _split_reduce(node: Node, target: Target, is_in_kernel: bool = False) -> Nod
     longest = _LONGEST_ROW if is_row else _LONGEST_COLUMN
     if not is_row and not target.is_cpu:
         longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
-        if x.size < _SHORTEST_CHUNK * target.busy_items and not is_in_kernel:
+        if x.size < _SHORTEST_CHUNK * target.busy_items:
             longest = _LONGEST_SHARED_COLUMN
     rounds = x.dtype.kind == "f" and combine == "add"
     is_streamed = crosses_long_rows(node, target) and len(axes) == 1 and length > _STREAMED_ROWS**2
@@ -147,7 +147,7 @@ def _split_reduce(node: Node, target: Target, is_in_kernel: bool = False) -> Nod
         step = _LANES // math.gcd(_LANES, math.prod(x.shape[a] for a in whole))
         chunks = chunks_of(x, axis, size, identity(combine, x.dtype), step)
         partial = build.reduce(chunks, combine, [a + 1 for a in (axis, *whole)])
-    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target, is_in_kernel)
+    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target)
 
 
 def _split_search(node: Node, target: Target) -> Node:

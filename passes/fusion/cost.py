@@ -48,6 +48,10 @@ def works_in_place(node: Node, target: Target) -> bool:
     interleaves = (
         node.ndim > 1 and node.shape[-1] <= _MOST_INTERLEAVED and value.shape[:-1] == node.shape[:-1]
     )
+    if node.layout and not target.is_cpu:
+        inner = node.layout.order[-1]
+        is_part = value.ndim == node.ndim and value.shape[inner] < node.shape[inner]
+        interleaves = is_part and node.shape[inner] * node.dtype.itemsize <= target.vector_bytes
     if (node.size <= _TINY or interleaves) and _is_assembled(node, _TINY // 4):
         return False
     # A launch for each piece would cost more than to choose among them for each element.

@@ -52,7 +52,7 @@ class Preferences:
 
     def reads_vectors(self, node: Node) -> bool:
         """Whether a conv loads several channels at once, and so is slow on any other layout."""
-        many_channels = node.inputs[0].shape[1] > _WORD
+        many_channels = node.inputs[0].shape[1] >= _WORD
         return (
             is_byte(node.inputs[0].dtype) or is_depthwise(node) or (many_channels and not self.target.is_cpu)
         )

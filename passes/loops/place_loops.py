@@ -75,8 +75,9 @@ def _obstacle(node: Node, load: Workload, is_parallel: bool, target: Target) -> 
         return f"`{op}` has a kernel of its own"
     if buffers + _SPARE_ARGUMENTS > target.max_parameter_bytes // 8:
         return "its kernel would have too many arguments"
-    steps_fill_device = is_parallel and steps >= target.compute_units and load.largest_matmul <= most
-    if load.per_launch > most and not steps_fill_device:
+    # With enough steps, the host would gain less by spreading each than it loses by taking them in turn.
+    has_steps = steps >= target.compute_units or (not target.is_cpu and load.per_launch <= most * steps)
+    if load.per_launch > most and not (is_parallel and has_steps and load.largest_matmul <= most):
         return "a step has work for the whole device"
     if not is_parallel and steps <= _FEW_STEPS and load.largest_matmul >= _TILED_PRODUCT:
         return "so few steps gain more from the matmul kernel than their launches cost"
@@ -98,8 +99,8 @@ def _placed(node: Node, target: Target) -> LoopSchedule:
     is_crowd = found.is_parallel and steps * load.widest >= target.busy_items // 4
     if load.widest <= 4 or (is_small and (is_crowd or load.per_launch <= _SMALL_ARRAY)):
         return dataclasses.replace(found, place=Place.WORK_ITEM)
-    is_alone = not found.is_parallel or steps <= target.compute_units
-    return dataclasses.replace(found, place=Place.WORK_GROUP, width=target.group_size(load.widest, is_alone))
+    size = target.group_size(load.widths, load.steps if found.is_parallel else 1)
+    return dataclasses.replace(found, place=Place.WORK_GROUP, width=size)
 
 
 def _enclosing(node: Node, schedule: LoopSchedule, has_lanes: bool = False, is_team: bool = False) -> Node:

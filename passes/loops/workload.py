@@ -1,5 +1,7 @@
 """What a loop or a branch does, in the figures that decide where it runs."""
 
+from collections import Counter
+
 from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
 from fusecl.ir.in_place import first_version, previous_version
 from fusecl.ir.loop_schedule import schedule_of
@@ -36,20 +38,23 @@ class Workload:
         """The most work of one matmul."""
         self.widest, self.itemsize = 1, 4
         """The most elements that one operation computes, and the bytes of the widest float."""
+        self.widths = Counter[int]()
+        """How often operations compute each number of elements."""
         self.has_ragged_loops = False
         """Whether a counted loop inside may run any number of steps, as one over a sparse row does."""
         self.steps = likely_steps(node)
-        self.total = self._of_control(node)
+        self.total = self._of_control(node, 1)
 
-    def _of_control(self, node: Node) -> int:
-        return likely_steps(node) * max(self._of_graph(body, node) for body in subgraphs(node).values())
+    def _of_control(self, node: Node, times: int) -> int:
+        steps = likely_steps(node)
+        return steps * max(self._of_graph(body, node, times * steps) for body in subgraphs(node).values())
 
-    def _of_graph(self, graph: Graph, owner: Node) -> int:
+    def _of_graph(self, graph: Graph, owner: Node, times: int) -> int:
         copied = [x.size for x in _copied(graph, owner)]
         straight, nested, launches = sum(copied), 0, 1
         for node in graph.nodes:
             if kind_of(node) is Kind.CONTROL:
-                nested += (inner := self._of_control(node))
+                nested += (inner := self._of_control(node, times))
                 self.has_ragged_loops |= (
                     _has_bounds_from_data(node) and most_steps(node) > _LIKELY_STEPS
                 ) or (node.op == "for" and most_steps(node) >= _HUGE and not is_literal(node.inputs[0]))
@@ -62,10 +67,14 @@ class Workload:
                 launches += kind_of(node) is Kind.REDUCTION or node.op == "scatter"
                 self.largest_matmul = max(self.largest_matmul, own * (node.op == "matmul"))
                 read = node.inputs[0].size if node.op == "reduce" else 1
-                self.widest = max(self.widest, node.inputs[1].size if is_write else node.size, read)
+                width = max(node.inputs[1].size if is_write else node.size, read)
+                self.widest = max(self.widest, width)
+                self.widths[own if node.op == "matmul" else width] += times
                 self.itemsize = max(self.itemsize, node.dtype.itemsize * (node.dtype.kind == "f"))
         self.per_launch = max(self.per_launch, straight // max(min(launches, 4), launches // 2))
         self.widest = max([self.widest, *copied])
+        for size in copied:
+            self.widths[size] += times
         return 1 + straight + nested
 
 

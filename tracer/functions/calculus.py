@@ -31,6 +31,8 @@ from fusecl.tracer.functions.common import (
     working,
 )
 
+_MANY_TAPS = 64
+
 
 @implements(np.diff)
 def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = UNSET, append: Array = UNSET) -> Array:
@@ -136,12 +138,22 @@ def _vectors(a: Array, v: Array, mode: str) -> tuple[Array, Array]:
 def _slide(long: Array, short: Array, mode: str) -> Array:
     n, wide = short.size, working(long.dtype)
     before, after = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}[mode]
-    products = sliding_window_view(np.pad(fresh(long, wide), (before, after)), n) * fresh(short, wide)
-    if mode != "valid" and wide.kind in "fc":
-        # Padding times an infinite tap would be NaN.
-        index = positions(products.shape, 0) + positions(products.shape, 1) - before
-        products = np.where((index >= 0) & (index < long.size), products, 0)
-    return fresh(np.sum(products, 1, wide), long.dtype)
+    signal, taps = fresh(long, wide), fresh(short, wide)
+
+    def sums(part: Array, before: int, after: int) -> Array:
+        products = sliding_window_view(np.pad(part, (before, after)), n) * taps
+        if wide.kind in "fc" and mode != "valid" and (is_size(n) or before or after):
+            # Padding times an infinite tap would be NaN.
+            index = positions(products.shape, 0) + positions(products.shape, 1) - before
+            products = np.where((index >= 0) & (index < part.size), products, 0)
+        return fresh(np.sum(products, 1, wide), long.dtype)
+
+    if mode == "valid" or is_size(n) or is_size(long.size) or not _MANY_TAPS <= n <= long.size // 4:
+        return sums(signal, before, after)
+    # Only the ends need padding and masks.
+    return np.concatenate(
+        [sums(signal[: n - 1], before, 0), sums(signal, 0, 0), sums(signal[1 - n :], 0, after)]
+    )
 
 
 def _part_of_full(a: Array, v: Array, mode: str, rounds_up: int = 0) -> Array:

@@ -5,17 +5,19 @@ problem is changed by less than its rounding error: no element of `z` is zero, a
 `spacing` for each pole below it. That shift is kept apart from the pole, so that it is never rounded away.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusecl.tracer.control_flow.staged import fori_loop, while_loop
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg import rotations
 from fusecl.tracer.linalg.common import each, enlarged, places, unit_of, within, zeros
 from fusecl.tracer.linalg.condensed import Bands
 
-_MOST_UNDIVIDED, _LARGEST_LEAF = 128, 256
+_MOST_UNDIVIDED, _MOST_UNDIVIDED_ON_GPU, _LARGEST_LEAF = 128, 64, 256
 _ABOVE_ALL = 6.5
 """No eigenvalue reaches this if all elements are below 2."""
 _TRUSTED_STEPS, _MOST_STEPS = 12, 160
@@ -23,14 +25,22 @@ _TRUSTED_STEPS, _MOST_STEPS = 12, 160
 
 def eigenpairs(bands: Bands) -> tuple[Array, Array]:
     """In ascending order, and with the vectors as rows."""
+    n = len(bands.diagonal)
+    # Each halving has kernels of its own to build, so large matrices get large leaves.
+    if n > 2 * _MOST_UNDIVIDED:
+        return _by_leaves(bands, max(4, 1 << ((n - 1) // _LARGEST_LEAF).bit_length()))
+    on_cpu = partial(_by_leaves, bands, 1 if n <= _MOST_UNDIVIDED else 2)
+    # A leaf's rotations come one after the other, which a GPU does slowly.
+    return on_cpu() if n <= _MOST_UNDIVIDED_ON_GPU else by_device(on_cpu, partial(_by_leaves, bands, 4))
+
+
+def _by_leaves(bands: Bands, leaves: int) -> tuple[Array, Array]:
     n, unit = len(bands.diagonal), unit_of(np.stack(bands))
     diagonal, beside = (x / unit for x in bands)
-    if n <= _MOST_UNDIVIDED:
+    if leaves == 1:
         values, vectors = rotations.eigenpairs(diagonal, beside)
         _, order = _ranks_and_order(values)
         return values[order] * unit, vectors[order]
-    # Each halving has kernels of its own to build, so large matrices get large leaves.
-    leaves = 2 if n <= 2 * _MOST_UNDIVIDED else max(4, 1 << ((n - 1) // _LARGEST_LEAF).bit_length())
     size = -(-n // leaves)
     diagonal = np.pad(diagonal, (0, leaves * size - n), constant_values=_ABOVE_ALL).reshape(leaves, size)
     beside = enlarged(beside[:-1], leaves * size).reshape(leaves, size)

@@ -103,5 +103,7 @@ class Matrix:
         last = load.buffer.size - width * self.product.unit
         if load.offset.low < 0 or load.offset.high > last:
             offset = f"min((u{name})({offset}), (u{name}){last})"
-        tests = [f"(u{name})({expr}) < {limit}" for expr, limit in undecided(bounds)]
+        # Past the last `outer` all would read the buffer's end, and the cache serves one place slowly.
+        bounds = undecided([*bounds, (outer, self.extent)])
+        tests = [f"(u{name})({expr}) < {limit}" for expr, limit in bounds]
         return f"{memory.pointer(load.buffer)} + ({offset})", " && ".join(tests)

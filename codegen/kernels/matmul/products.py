@@ -1,5 +1,6 @@
 """A matmul or a convolution as products of matrices, and the hooks through which templates reach memory."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from fusecl.codegen.c.rendering import Writer
 from fusecl.codegen.elements.emitter import bound
 from fusecl.codegen.elements.lowering import Lowering, cast, index_of, masked, sum_dtype, variables_for
 from fusecl.codegen.elements.memory import CACHE_LINE
-from fusecl.codegen.elements.scopes import Binding, Scope, lane_in
+from fusecl.codegen.elements.scopes import Binding, Scope, Value, lane_in
 from fusecl.codegen.elements.terms import Given, Literal, Load, Store, Term
 from fusecl.codegen.kernel_ir.statements import Define
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
@@ -297,8 +298,22 @@ class Hooks:
 
     def store(self, index: Index, total: str) -> str:
         """Run the epilogue on a finished sum. The template promises that `index` is inside the result."""
-        width = lane.extent if (lane := lane_in(index)) else 1
         with self._statements() as scope:
-            self.emitter.given = self.emitter.define(total, self.product.dtype, width, scope)
-            self.emitter.store_all(scope, self._stores, [dict(zip(self._variables, index, strict=True))])
+            self.emitter.store_all(scope, self._stores, [self._given(scope, index, total)])
         return ""
+
+    def epilogue(self, index: Index, total: str) -> Value:
+        """The first half of `store`. The loads of several epilogues can be under way together."""
+        with self._statements() as scope:
+            return self.emitter.value(self._stores[0].value, self._given(scope, index, total))
+
+    def store_finished(self, index: Index, value: Value) -> str:
+        with self._statements() as scope:
+            place = dict(zip(self._variables, index, strict=True))
+            self.emitter.store(scope, self._stores[0].target, place, dataclasses.replace(value, scope=scope))
+        return ""
+
+    def _given(self, scope: Scope, index: Index, total: str) -> Binding:
+        width = lane.extent if (lane := lane_in(index)) else 1
+        self.emitter.given = self.emitter.define(total, self.product.dtype, width, scope)
+        return dict(zip(self._variables, index, strict=True))

@@ -66,7 +66,6 @@ class TensorSchedule:
             for is_left, outers in ((True, self.rows), (False, self.columns))
         )
         stage_bytes, rounds = left.nbytes + right.nbytes, -(-product.steps // left.steps)
-        tile_vectors = self.rows * self.columns // 4
         return hooks.tiled_kernel(
             "tensor_product",
             (self.rows, self.columns),
@@ -80,9 +79,7 @@ class TensorSchedule:
             stage_bytes=stage_bytes,
             local_bytes=max(min(self.stages, rounds) * stage_bytes, self.sums_bytes(cores)),
             turns=self.depth // self.slices,
-            tile_vectors=tile_vectors,
-            store_turns=-(-tile_vectors // self.group_size),
-            store_unroll=min(4, max(1, tile_vectors // self.group_size)),
+            tile_vectors=self.rows * self.columns // 4,
         )
 
 

@@ -14,7 +14,7 @@
         <%
             number = item + copy * size
             outer, step, byte = tile.piece(number, start)
-            position = batch, first_outer + outer, first_step + step
+            position = batch, code.named("outer", first_outer + outer), first_step + step
         %>
         % if number.high >= tile.pieces:
         if (${number} >= ${tile.pieces}) break;

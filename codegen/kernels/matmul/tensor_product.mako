@@ -77,10 +77,4 @@ barrier(CLK_LOCAL_MEM_FENCE);
 % endwith
 barrier(CLK_LOCAL_MEM_FENCE);
 % endif
-% with code.loop("turn", store_turns, unroll=store_unroll):
-    <% place = code.index("place", f"item + turn * {size}", tile_vectors) %>
-    <% row, vector = unflatten(place, (schedule.rows, schedule.columns // 4)) %>
-    if (place >= ${tile_vectors}) break;
-    const ${Scalar}4 total = ${" + ".join(f"((__local {Scalar}4*)words)[{schedule.sums_vector(n, row, vector)}]" for n in range(schedule.slices))};
-    ${common.finish(product, first_row + row, first_column + vector * 4, "total", 4)}
-% endwith
+${common.finish_tile(first_row, first_column, lambda row, vector: " + ".join(f"((__local {Scalar}4*)words)[{schedule.sums_vector(n, row, vector)}]" for n in range(schedule.slices)))}

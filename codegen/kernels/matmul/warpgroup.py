@@ -58,6 +58,7 @@ class WarpgroupSchedule:
         )
         left = dataclasses.replace(left, is_swizzled=True)
         stage_bytes = -(-(left.nbytes + right.nbytes) // _SWIZZLE_BYTES) * _SWIZZLE_BYTES
+        rounds = -(-product.steps // left.steps)
         return hooks.tiled_kernel(
             "warpgroup_product",
             (self.rows, self.columns),
@@ -65,11 +66,11 @@ class WarpgroupSchedule:
             schedule=self,
             cores=cores,
             tiles=(left, right),
-            rounds=-(-product.steps // left.steps),
+            rounds=rounds,
             needed=hooks.rounds(left.steps),
             stages=self.stages,
             stage_bytes=stage_bytes,
-            local_bytes=max(self.stages * stage_bytes, self.rows * self.sums_pitch * 4),
+            local_bytes=max(min(self.stages, rounds) * stage_bytes, self.rows * self.sums_pitch * 4),
             turns=_TURNS,
             marker=HOPPER_ONLY,
         )

@@ -35,8 +35,4 @@ barrier(CLK_LOCAL_MEM_FENCE);
     ((__local ${Scalar}*)words)[${row * schedule.sums_pitch + column}] = sums[n];
 % endwith
 barrier(CLK_LOCAL_MEM_FENCE);
-% with code.loop("turn", schedule.item_sums // 4, unroll=4) as turn:
-    <% row, vector = unflatten(turn * size + item, (schedule.rows, schedule.columns // 4)) %>
-    const ${Scalar}4 total = ((__local ${Scalar}4*)words)[${row * (schedule.sums_pitch // 4) + vector}];
-    ${common.finish(product, tile_row * schedule.rows + row, tile_column * schedule.columns + vector * 4, "total", 4)}
-% endwith
+${common.finish_tile(tile_row * schedule.rows, tile_column * schedule.columns, lambda row, vector: f"((__local {Scalar}4*)words)[{row * (schedule.sums_pitch // 4) + vector}]")}
