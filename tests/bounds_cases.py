@@ -46,6 +46,15 @@ def _crowded(x, at):
     return last, sparse, peaks, np.bincount(at), sums
 
 
+def _small_steps(x):
+    """Slots pass from one dtype to another, and few rows and few columns are summed."""
+    rows = x.sum(1)
+    order = (rows[::-1] > rows).astype(np.int8) * np.arange(len(rows), dtype=np.int8)
+    picked = x[order[::-1]].astype(np.int64) + x.argmax()
+    picked[1] = picked.max(0)
+    return picked[::-1] - picked.sum(1, keepdims=True), (x * rows[:, None]).T.sum(1)
+
+
 SCHEDULES = {
     "matmul": (lambda a, b: a @ b + a[:, :1], "f4 f4", (37, 19), (19, 35)),
     "deep matmul": (lambda a, b: a.T @ b.T, "f4 f4", (261, 17), (18, 261)),
@@ -71,6 +80,15 @@ SCHEDULES = {
     "radix sort": (lambda x: np.argsort(x, kind="stable"), "i1", (32_771,)),
     "compaction": (lambda x: flagged_first(x, x > 0), "f4", (16_411,)),
     "transforms": (lambda x: (np.fft.rfft(x), abs(np.fft.fft(x, 18, 0))), "f4", (9, 12)),
+    "small steps": (_small_steps, "f4", (5, 41)),
+    "few columns": (lambda x: (x * 2).sum(1), "f4", (3, 70, 19)),
+    "points": (
+        lambda x, m: (x @ m, x / np.sqrt(1 + (x * x).sum(1, keepdims=True))),
+        "f4 f4",
+        (2051, 3),
+        (3, 3),
+    ),
+    "long filter": (lambda x, k: np.convolve(x, k), "f4 f4", (2115,), (66,)),
     "scatter": (_scattered, "f4 i4", (301,), (301,)),
 }
 

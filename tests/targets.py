@@ -10,6 +10,9 @@ TARGETS = {
     "avx2": Target("cpu", vector_bytes=32, compute_units=8),
     "avx512": Target("cpu", vector_bytes=64, compute_units=2),
     "gpu": Target("gpu", compute_units=2, features=frozenset({"fp64", "atomics64"})),
+    "large": Target(
+        "gpu", compute_units=132, max_work_group=1024, max_parameter_bytes=2048, features=frozenset({"fp64"})
+    ),
     "small": Target("gpu", local_memory=16 * 1024, max_work_group=64, features=frozenset()),
 }
 

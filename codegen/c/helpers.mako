@@ -74,6 +74,13 @@
     static inline __attribute__((always_inline)) ${T} ${name}(__global const ${S}* p, ${variant} first, ${variant} last) {
         % if width == 1:
         return p[min((u${variant})first, (u${variant})last)];
+        % elif dialect.target.compute_capability and T == "float4":
+        ## Predicates and no branches, so that the assembler can start several of these before it waits for one.
+        const int count = clamp(last + 1 - first, (${variant})0, (${variant})8), skipped = clamp(-first, (${variant})0, (${variant})8);
+        const int lanes = (1 << count) - 1 >> skipped << skipped & 15, wanted = lanes == 15 && first % 4 == 0 ? 16 : lanes;
+        float x0 = 0, x1 = 0, x2 = 0, x3 = 0;
+        asm("{ .reg .pred p; .reg .b32 bit; and.b32 bit, %5, 16; setp.ne.b32 p, bit, 0; @p ld.global.v4.f32 {%0, %1, %2, %3}, [%4]; ${" ".join(f"and.b32 bit, %5, {1 << k}; setp.ne.b32 p, bit, 0; @p ld.global.f32 %{k}, [%4+{4 * k}];" for k in range(4))} }" : "+f"(x0), "+f"(x1), "+f"(x2), "+f"(x3) : "l"(p + first), "r"(wanted) : "memory");
+        return (float4)(x0, x1, x2, x3);
         % else:
         if (${likely(f"(u{variant})first < (u{variant})max(last - {width - 2}, ({variant})0)")}) {
             % if not dialect.target.is_cpu:

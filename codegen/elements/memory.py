@@ -200,7 +200,13 @@ class Memory:
 
     def _fetch(self, scope: Scope, buffer: Buffer, start: Expr, length: int, may_stray: bool) -> Expression:
         address = Address(self.pointer(buffer), self.space(buffer), self.offset(start), length)
-        if unpadding := self.unpadding(buffer):
+        shift, unpadding = self._misalignment(start, length), self.unpadding(buffer)
+        is_whole, vector_type = buffer.size % length == 0, self._type(buffer, length)
+        if shift and is_whole and (not unpadding or unpadding.has_whole_vectors(length)):
+            low, high = (self._read(scope, buffer, start - shift + k, length, True) for k in (0, length))
+            lanes = [lanes_of(half, range(k, k + 1)) for half in (low, high) for k in range(length)]
+            return vector(vector_type, lanes[shift : shift + length])
+        if unpadding:
             function, at = self._helper("load_unpadded", buffer, length), unpadding.offset(start)
             type_name, name, address = self._type(buffer, length), self.name("v"), address._replace(offset=at)
             safe = Load(type_name, name, address._replace(function=function), unpadding.last)
@@ -213,12 +219,7 @@ class Memory:
             scope.statements.append(unpadding.tested(safe, bare, is_inside, start) if length > 1 else safe)
             return name
         last, index_type, limit = buffer.size - length, c_name(self.index_dtype), None
-        strays, shift = may_stray and (start.low < 0 or start.high > last), self._misalignment(start, length)
-        is_whole, vector_type = buffer.size % length == 0, self._type(buffer, length)
-        if shift and is_whole:
-            low, high = (self._read(scope, buffer, start - shift + k, length, True) for k in (0, length))
-            lanes = [lanes_of(half, range(k, k + 1)) for half in (low, high) for k in range(length)]
-            return vector(vector_type, lanes[shift : shift + length])
+        strays = may_stray and (start.low < 0 or start.high > last)
         if not strays:
             address = address._replace(cast=self._cast(buffer, start, length)) if length > 1 else address
         elif length == 1 or (shift == 0 and is_whole):

@@ -24,6 +24,9 @@ class Unpadding:
         """Whether the lanes of a vector are as far apart without the padding as with it."""
         return not lane_in(self._places(offset)[:-1])
 
+    def has_whole_vectors(self, width: int) -> bool:
+        return self._digits[-1].bound % width == 0
+
     def offset(self, padded: Expr) -> Expression:
         strides = [product(x.length for x in self._digits[k + 1 :]) for k in range(len(self._digits))]
         terms = [f"({{{k}}})" + f" * {self._size(by)}" * (by.constant != 1) for k, by in enumerate(strides)]

@@ -69,6 +69,14 @@ def _is_before_short_rows(lanes: Loop | None, loops: Sequence[Loop], pattern: Ac
     return bool(later) and units(later) <= SHORT_STRIDE and all(fold.is_short for fold in pattern.folds)
 
 
+def _walks_ragged_rows(lanes: Loop, pattern: AccessPattern) -> bool:
+    """Rows of run-time length may be misaligned, and a vector's test for that would hold each load up."""
+    inside = (
+        x for fold in pattern.folds if not fold.is_short for x in fold.inside if isinstance(x, terms.Load)
+    )
+    return bool(lanes.limit) and any(pattern.stride(load, lanes) == 1 for load in inside)
+
+
 class _TileGrid(Grid):
     """For a transposition: a work-group's tile covers whole sectors of what it reads and writes."""
 
@@ -115,7 +123,8 @@ class _PlaceGrid(Grid):
             assert lanes
             if pattern.folds:
                 self.parallel = [*(loop for loop in parallel if loop is not lanes), lanes]
-            if units(parallel) >= busy or not (pattern.folds or owned):
+            has_items = units(parallel) >= busy and not _walks_ragged_rows(lanes, pattern)
+            if has_items or not (pattern.folds or owned):
                 width = self._change(lanes, width=gpu_width(pattern, lanes)).width
         self.local_size = min(_GROUP, emitter.target.max_work_group)
         self._units = units(self.parallel)

@@ -88,7 +88,8 @@ class Team:
             ):
                 yield Body(inner.scope, [row | place for row in rows.places for place in inner.places])
             return
-        if loops and loops[0].limit:
+        # A few passes run to the bound. Their loads are then under way together, and later sweeps reuse them.
+        if loops and loops[0].limit and (passes > _IN_FLIGHT or self._repeats):
             with self._in_turn(scope, loops, self.member, self.size) as inner:
                 yield inner
             return

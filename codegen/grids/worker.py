@@ -91,10 +91,12 @@ class GroupGrid(Grid):
         # Neighbouring members should write neighbouring elements, which those of `lanes` are.
         super().__init__(emitter, pattern, sorted(parallel, key=lambda loop: loop in (lanes or ())), owned)
         outer = {variable for loop in parallel for variable in loop.variables}
-        row = max((x.count for x in pattern.folds if x.variables and x.variables <= outer), default=0)
+        self._shared_folds = [fold for fold in pattern.folds if fold.variables <= outer]
+        row = max((fold.count for fold in self._shared_folds if fold.variables), default=0)
         members = min(team.size // max(units(parallel), 1), row // _FEWEST_TERMS)
         self._shares_rows = members > 1 and row >= _SHORTEST_SHARED_ROW and (lanes is None or not owned)
         self._team = team.part(1 << members.bit_length() - 1) if self._shares_rows else team
+        self._shares_rows |= not (parallel or owned)
         emitter.fold = Reductions(emitter, self._team, team)
         if lanes is None and not owned and parallel and units(parallel) >= _LOADED_AT_ONCE * team.size:
             self.parallel = Team.vectorised(pattern, parallel)
@@ -104,16 +106,18 @@ class GroupGrid(Grid):
         if not self._shares_rows:
             yield from team.sweep(emitter.root, self.parallel)
             return
-        # Spare teams repeat the last row and store nothing, since every work-item must reach the barriers.
+        # Spare teams repeat the last row's reductions, since every work-item must reach the barriers.
         row = emitter.variable(emitter.root, f"min({team.number}, ({emitter.index_type}){rows - 1})", rows)
         places = places_of(emitter, self.parallel, row)
         team.share(list(places[0].values()))
-        yield Body(emitter.root, places)
+        emitter.values(self._shared_folds, places)
+        outside = emitter.root
+        # Outside, other work-items would load what these may overwrite.
+        with outside.when(
+            f"{team.number} < {rows}" + f" && {team.member} == 0" * (not self.owned)
+        ) as emitter.root:
+            yield Body(emitter.root, places)
+        emitter.root = outside
 
     def sweep(self, item: Body) -> Iterator[Body]:
-        if not self._shares_rows:
-            yield from super().sweep(item)
-            return
-        for step in self._team.sweep_row(item, self.owned):
-            with step.scope.when(f"{self._team.number} < {units(self.parallel)}") as scope:
-                yield Body(scope, step.places)
+        return self._team.sweep_row(item, self.owned) if self._shares_rows else super().sweep(item)

@@ -24,7 +24,7 @@ def expand_thin_products(graph: Graph, target: Target) -> Graph:
         is_thin = one_row or 1 in (columns, a.shape[-1]) or rows * columns <= _SMALLEST_TILE
         # A GPU's tiles have 16 rows, columns and steps at least.
         is_short = not target.is_cpu and max(columns, a.shape[-1]) <= _SHORTEST_SIDE and a.dtype == node.dtype
-        return as_sum(node) if is_thin or is_short else node
+        return as_sum(node) if is_thin or (is_short and node.size >= target.busy_items) else node
 
     return graph.rewrite(expand)
 

@@ -64,6 +64,21 @@ def test_staging(monkeypatch, part):
     check_writes(size, device)
 
 
+def test_a_gpus_results_share_no_memory_until_they_are_dropped(monkeypatch):
+    set_threshold(monkeypatch, "_PART_BYTES", 2**14)
+    set_threshold(monkeypatch, "_MOST_RINGS", 3)
+    device = fusecl.Device(fusecl.default_device()._device, TARGETS["gpu"])
+    negative = fusecl.compile(np.negative, device=device, dynamic=True)
+    for size in around(threshold("_WORTH_POOLING") // 4):
+        x = np.arange(size, dtype="i4")
+        first, second = negative(x)[1:], negative(-x)
+        assert_array_equal(first, -x[1:])
+        assert_array_equal(second, x)
+    address = second.ctypes.data
+    del second
+    assert negative(x).ctypes.data == address
+
+
 @pytest.mark.parametrize("least", [pytest.param(None, marks=pytest.mark.heavy), 2**17])
 def test_streaming_stores(monkeypatch, least):
     if least:

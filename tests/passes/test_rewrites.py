@@ -1,7 +1,10 @@
 """What the passes that rewrite arithmetic do, and what they must leave alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from harness import assert_same
 from stages import AVX2, GPU, check_stages, kernels, lower, operations, trace
 
 from fusecl import nn
@@ -136,3 +139,54 @@ def test_factors_stay_float16_only_where_nothing_shows_it(function, x, factor):
     graph = lower(function, x, target=GPU, stage="narrow_factors")
     (product,) = (node for node in graph.nodes if node.op in ("conv", "matmul"))
     assert (product.dtype, *(operand.dtype for operand in product.inputs)) == (np.float32, factor, factor)
+
+
+@pytest.mark.parametrize(("gain", "factor"), [(1, np.float16), (1e-6, np.float32)])
+def test_batch_norm_folds_into_float16_filters_that_can_hold_it(gain, factor):
+    scale, shift = (gain * SCALE).astype(np.float16), SHIFT.astype(np.float16)
+
+    def function(x):
+        return nn.conv2d(x, HALF_FILTERS) * scale + shift
+
+    graph = lower(function, HALF_IMAGES, target=GPU, stage="narrow_factors")
+    assert [op for op in operations(graph) if op != "cast"] == ["conv", "add"]
+    assert next(node for node in graph.nodes if node.op == "conv").inputs[1].dtype == factor
+    check_stages(function, HALF_IMAGES, target=GPU)
+
+
+def grown(x, join):
+    pieces, joined = [x], x
+    for _ in range(5):
+        pieces.append(np.tanh(joined).sum(1, keepdims=True) * x)
+        joined = join(joined, pieces)
+    return joined * 2
+
+
+@pytest.mark.parametrize(
+    "join",
+    [lambda _, pieces: np.concatenate(pieces, 1), lambda joined, pieces: np.hstack([joined, pieces[-1]])],
+)
+def test_a_growing_concatenation_copies_each_piece_once(join):
+    assert after("share_prefixes", lambda x: grown(x, join), X).count("update") == 6
+    for target in AVX2, GPU:
+        check_stages(lambda x: grown(x, join), X, target=target)
+
+
+def test_concatenations_that_are_all_needed_at_the_end_stay_apart():
+    def function(x):
+        pieces = [x + k for k in range(4)]
+        joined = [np.concatenate(pieces[:k]) for k in (2, 3, 4)]
+        return [np.exp(part) for part in joined]
+
+    assert after("share_prefixes", function, X).count("update") == 9
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.float16, 8), (np.float32, 4)])
+def test_an_images_channels_are_padded_for_tensor_cores(dtype, channels):
+    def function(x):
+        return nn.conv2d(x, FILTERS.astype(dtype), padding=1)
+
+    images, target = rng.standard_normal((1, 3, 256, 256)).astype(dtype), replace(GPU, compute_capability=90)
+    graph = lower(function, images, target=target, stage="pad_channels")
+    assert next(node for node in graph.nodes if node.op == "conv").inputs[0].shape[1] == channels
+    assert_same(list(interpret(graph, [images]).values()), [function(images)])

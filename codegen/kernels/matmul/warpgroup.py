@@ -68,7 +68,7 @@ class WarpgroupSchedule:
             tiles=(left, right),
             rounds=rounds,
             needed=hooks.rounds(left.steps),
-            stages=self.stages,
+            stages=min(self.stages, rounds + 1),
             stage_bytes=stage_bytes,
             local_bytes=max(min(self.stages, rounds) * stage_bytes, self.rows * self.sums_pitch * 4),
             turns=_TURNS,
@@ -93,7 +93,7 @@ def warpgroup_schedules(fused: Fused) -> list[WarpgroupSchedule]:
         groups = math.prod(product.grid(s.rows, s.columns))
         is_full = product.rows >= s.rows and product.columns > s.columns // 2
         # The large tile has a unit to itself, so nothing hides its start and its end.
-        return is_full and groups >= target.compute_units and rounds >= (32 if s.rows > 128 else 4)
+        return is_full and groups >= target.compute_units and rounds >= (32 if s.rows > 128 else 1)
 
     shapes = WarpgroupSchedule(256, 128), WarpgroupSchedule(128, 128, 3), WarpgroupSchedule(128, 64)
     return list(filter(fills_device, shapes))

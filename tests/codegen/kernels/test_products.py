@@ -125,6 +125,8 @@ def test_infinities_nan_and_the_largest_floats_multiply_as_in_numpy(device):
         (np.matmul, "f4 f4", [(2500, 1100), (1100, 2004)]),
         (np.matmul, "f2 f2", [(2500, 2056), (2056, 2001)]),
         (linear, "u1 i1", [(3000, 528), (1000, 528)]),
+        (lambda a, b, c: np.maximum(a @ b + c, 0), "f2 f2 f2", [(9001, 64), (64, 264), (9001, 264)]),
+        (lambda a, b, c: a @ b + c, "f4 f4 f4", [(9001, 72), (72, 260), (9001, 260)]),
         (conv(padding=1), "f2 f2", [(9, 48, 50, 51), (56, 48, 3, 3)]),
     ],
 )

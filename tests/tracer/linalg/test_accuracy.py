@@ -20,7 +20,10 @@ def squares(*lengths):
     return [(n, n) for n in lengths]
 
 
-@sizes([(131, 70, "f8")], [(1, 1), (4, 1), (128, 7), (128, 65), (129, 1), (129, 8), (200, 200), (1030, 3)])
+@sizes(
+    [(131, 70, "f8")],
+    [(1, 1), (4, 1), (16, 2), (17, 2), (128, 7), (128, 65), (129, 1), (129, 8), (200, 200), (1030, 3)],
+)
 def test_solve(rows, columns, dtype):
     solve, b = fusecl.compile(la.solve), normal((rows, columns), dtype, 1)
     for name, a in hard_matrices(rows, rows, dtype).items():
@@ -50,7 +53,7 @@ def test_qr(rows, columns, dtype):
         assert_small(q @ r - a, a, name=name)
 
 
-@sizes([(131, 131, "f4")], squares(1, 2, 3, 16, 17, 49, 128, 129, 256, 257, 1030))
+@sizes([(131, 131, "f4")], squares(1, 2, 3, 16, 17, 49, 64, 65, 128, 129, 256, 257, 1030))
 @pytest.mark.wide
 def test_eigh(rows, columns, dtype):
     eigh = fusecl.compile(la.eigh)
@@ -62,7 +65,10 @@ def test_eigh(rows, columns, dtype):
         assert_small(a @ vectors - vectors * values, a, name=name)
 
 
-@sizes([(9, 5, "f8")], [(1, 1), (3, 3), (2, 7), (17, 17), (64, 64), (65, 65), (50, 130), (400, 140)])
+@sizes(
+    [(9, 5, "f8")],
+    [(1, 1), (3, 3), (2, 7), (17, 17), (32, 32), (33, 33), (64, 64), (65, 65), (50, 130), (400, 140)],
+)
 def test_svd(rows, columns, dtype):
     svd = fusecl.compile(lambda a: la.svd(a, full_matrices=False))
     for name, a in hard_matrices(rows, columns, dtype).items():
