@@ -349,6 +349,12 @@ def _retreats(session: Session, error: Error) -> bool:
     return True
 
 
+def _may_defer(session: Session, error: Error) -> bool:
+    """As a last resort. A type may be wrong only because a run-time size stands for an `int`."""
+    is_last = not (isinstance(error, DTypeError) and session.sizing.origins)
+    return error is session.misuse and is_last and not session.retreat.defers_misuse
+
+
 def trace_function(
     name: str,
     function: Callable[[list[TracedArray]], Any],
@@ -376,6 +382,8 @@ def trace_function(
                 cause = cause or error
             elif session.has_seeded_draws and not retreat.draws_on_device:
                 retreat, cause = Retreat(draws_on_device=True), None
+            elif _may_defer(session, error):
+                retreat.defers_misuse = True
             else:
                 raise cause if cause and type(error) is TooLongError else error from error.__cause__
         except BaseException as error:

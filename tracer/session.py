@@ -45,6 +45,8 @@ class Retreat:
     unrolled_steps: int = 0
     """Loops of up to so many steps are unrolled."""
     compacts_early: bool = False
+    defers_misuse: bool = False
+    """Whether wrong shapes, dtypes and arguments under a traced condition raise only if their line runs."""
     draws_on_device: bool = False
     """Whether the generators that the function seeds give up NumPy's own numbers."""
     strangers: list[tuple[Any, bytes]] = field(default_factory=list)
@@ -66,6 +68,8 @@ class Session(Trace):
         """For each `try` that is running, what gives the classes that it catches."""
         self.raised: tuple[BaseException, Source | None] | None = None
         """By the latest `raise` statement."""
+        self.misuse: Exception | None = None
+        """The latest error that `defers_misuse` could leave to the call."""
         self.implications: dict[tuple[Node, bool], list[Affine]] = {}
         """For the results of `and` and `or`."""
         self.visits, self.steps_taken = Counter[Hashable](), 0

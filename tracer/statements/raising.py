@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fusecl.ir import build
-from fusecl.ir.errors import UnsupportedError
+from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from fusecl.ir.graph import Node, Source
 from fusecl.tracer.arrays.scratch import any_symbolic
 from fusecl.tracer.session import Session, current_session
@@ -15,6 +15,8 @@ from fusecl.tracer.statements.body import bodies_around, refuse_effect
 from fusecl.tracer.trace import Trace, is_library, located, user_source
 
 _OFTEN_GUARDED = (IndexError, ZeroDivisionError, NameError)
+_MISUSES = (ShapeError, ArgumentError, DTypeError)
+"""NumPy raises these too, but only on a line that runs."""
 
 
 class Refusal(BaseException):
@@ -79,9 +81,12 @@ def catching(classes: Callable[[], Any]) -> Iterator[None]:
 
 
 def _origin(error: Exception, session: Session) -> Source | None:
-    """Where the program raised it. None for an error that no data could avoid."""
+    """Where the program raised it. None for an error that the trace must not leave to the call."""
     if session.raised and session.raised[0] is error:
         return session.raised[1]
+    if isinstance(error, _MISUSES):
+        session.misuse = error
+        return getattr(error, "source", None) if session.retreat.defers_misuse else None
     if not isinstance(error, _OFTEN_GUARDED) or (isinstance(error, NameError) and not _is_unbound(error)):
         return None
     frames = traceback.walk_tb(error.__traceback__)

@@ -4,8 +4,9 @@ import traceback
 
 import numpy as np
 import pytest
-from harness import check, check_traced
+from harness import assert_same, check, check_traced
 from interpreted import run, traced
+from padding import Interpreted
 from python_checks import collected, operations
 
 import fusecl
@@ -190,6 +191,47 @@ def test_a_side_that_would_fail_does_so_only_if_it_is_taken(program, error):
     check(program, VECTORS[0])
     with pytest.raises(error):
         run(program, VECTORS[3])
+
+
+def writes_to_a_scalar(x):
+    total = x.sum()
+    for value in x[x > 8]:
+        total[...] = value
+    return total
+
+
+def adds_unequal_shapes(x):
+    return (x[:2] + x).sum() if x[0] > 8 else x.sum()
+
+
+def takes_the_greatest_of_nothing(x):
+    while x[0] > 8:
+        x = x - x[:0].max()
+    return x
+
+
+def writes_to_a_broadcast(x):
+    if x[0] > 8:
+        np.broadcast_to(x, (2, 3))[0] = 1
+    return x
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("program", "error", "message"),
+    [
+        (writes_to_a_scalar, TypeError, "a scalar cannot be written"),
+        (adds_unequal_shapes, ValueError, "broadcast"),
+        (takes_the_greatest_of_nothing, ValueError, "zero-size"),
+        (writes_to_a_broadcast, ValueError, "read-only"),
+    ],
+)
+def test_what_numpy_refuses_raises_only_if_its_line_runs(program, error, message, dynamic, monkeypatch):
+    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    compiled = fusecl.compile(program, dynamic=dynamic)
+    with pytest.raises(error, match=rf"test_branches.py:\d+: .*{message}"):
+        compiled(VECTORS[3])
+    assert_same(compiled(VECTORS[0]), program(VECTORS[0]))
 
 
 def test_a_step_may_read_what_only_an_earlier_step_assigns():
