@@ -17,6 +17,7 @@ from fusecl.ir.primitives.reduction import ARG_COMBINERS, identity
 from fusecl.ir.region import Region, Shape
 from fusecl.ir.sizes import formula_of, has_sizes
 from fusecl.passes.loops.rows import counting_axis
+from fusecl.passes.sizes.chirp import chirp_transform
 from fusecl.passes.sizes.scope import Scope, is_fixed, resized
 
 Group = tuple[range, range]
@@ -215,8 +216,12 @@ def _compact(scope: Scope, node: Node, x: Node, flags: Node) -> Node:
 
 
 def _fft(scope: Scope, node: Node, x: Node) -> Node:
-    """The transformed axis is fixed, and padding along the others is transformed apart."""
-    return build.make(node.op, x, **node.attrs)
+    """Padding along the other axes is transformed apart."""
+    axis, length = node.attrs["axis"], node.attrs["length"]
+    x = scope.filled(x, node.inputs[0].shape, [axis], 0)
+    if is_fixed(length):
+        return build.make(node.op, x, **node.attrs)
+    return chirp_transform(x, axis, scope.scalar(length), scope.bound(length), node.attrs["sign"])
 
 
 def _gather(scope: Scope, node: Node, x: Node, *indices: Node) -> Node:
