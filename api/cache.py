@@ -119,7 +119,7 @@ class Cache:
             values = [*call.values, *trace.traced.state.values(call.objects)]
             examples = trace.traced.sizing.guards.examples
             sizes = examples if Spec in map(type, values) else trace.sizes(values, call.objects)
-            device = self._device(values)
+            sizes = trace.with_rooms(sizes, {}, device := self._device(values))
             return Lowered(
                 trace.traced.graph, self._options, device, symbols=trace.symbols(sizes, device), sizes=sizes
             )
@@ -154,7 +154,8 @@ class Cache:
 
     def _new_entry(self, trace: SharedTrace, call: Call, rooms: Values | None = None) -> Found:
         values = [*call.values, *trace.traced.state.values(call.objects)]
-        wanted, device = {**trace.sizes(values, call.objects), **(rooms or {})}, self._device(values)
+        device = self._device(values)
+        wanted = trace.with_rooms(trace.sizes(values, call.objects), rooms or {}, device)
 
         def build(symbols: Symbols, bounds: Bounds) -> Executable:
             catalogue, own_rooms = self._catalogue(call), {k: wanted[k] for k in trace.rooms}

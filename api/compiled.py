@@ -61,6 +61,7 @@ class Compiled:
         if reference.is_running():
             return reference.call(self.__wrapped__, args, kwargs, self._options.outputs)
         keys: dict[int, Any] = {}
+        rooms: dict[int, int] = {}
         while True:
             found = None
             if not kwargs:
@@ -75,7 +76,7 @@ class Compiled:
             try:
                 return entry.run(values, objects, keys)
             except Outgrown as outgrown:
-                rooms = outgrown.rooms
+                rooms |= outgrown.rooms
             self._cache.grow(entry, args, kwargs, rooms)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
@@ -85,6 +86,7 @@ class Compiled:
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Time each kernel on the device. The arguments and the state are not changed."""
         runs: list[dict[Launch, list[float]]] = []
+        rooms: dict[int, int] = {}
         while len(runs) < RUNS:
             entry, values, _ = self._prepared(args, kwargs)
             state = entry.traced.state
@@ -98,7 +100,7 @@ class Compiled:
                 entry.executable(copies, entry.on_device, entry.sized, seconds)
                 runs.append(seconds)
             except Outgrown as outgrown:
-                self._cache.grow(entry, args, kwargs, outgrown.rooms)
+                self._cache.grow(entry, args, kwargs, rooms := rooms | outgrown.rooms)
         return profile_of(runs)
 
     def cache_info(self) -> CacheInfo:

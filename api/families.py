@@ -62,7 +62,7 @@ class SharedTrace:
         self.scope = Scope(fixed, traced.sizing.origins, list(self._guards))
         self._chooser = BoundsChooser(traced.graph, self._guards)
         self.rooms = {k: self._guards.examples[k] for k in traced.graph.demands}
-        """The most that the lengths without a limit have needed."""
+        """What the lengths without a limit were last given."""
         self._plans: list[_Plan] = []
 
     def sizes(self, values: Sequence[Any], objects: Sequence[Any]) -> Values:
@@ -70,6 +70,13 @@ class SharedTrace:
 
     def _serving(self, sizes: Values, device: Device) -> _Plan | None:
         return next((x for x in self._plans if x.device is device and x.bounds.serves(sizes)), None)
+
+    def with_rooms(self, sizes: Values, needed: Values, device: Device) -> Values:
+        """A new plan gives up rooms that this call has not `needed`, where they would cost much memory."""
+        sizes = {**sizes, **{k: n for k, n in needed.items() if k in self.rooms}}
+        if not self.rooms or self._serving(sizes, device):
+            return sizes
+        return self._chooser.affordable(sizes, self.rooms.keys() - needed.keys())
 
     def _new_bounds(self, sizes: Values, device: Device) -> Bounds:
         largest = connect(device).pool.largest if self._guards.symbols else 0

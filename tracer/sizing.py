@@ -88,7 +88,8 @@ class Sizing:
     def give_rooms(self, root: Trace, nodes: Iterable[Node]) -> dict[Node, Size]:
         """To the counts whose limits would multiply to a vast array. Each must then be held to its room."""
         rooms = {}
-        for number, is_cheap in multiplied_counts(nodes, self.guards).items():
+        # A call with callbacks cannot be made again.
+        for number, is_cheap in ({} if root.tokens else multiplied_counts(nodes, self.guards)).items():
             (count, owner, _), symbol = self._counts[number], self.guards.symbols[number]
             if owner is root and count.inputs and symbol.most:
                 first = max(typical(Size(symbol.most, self.guards)), 1) if is_cheap else _FIRST_ROOM

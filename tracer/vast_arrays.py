@@ -35,7 +35,8 @@ def multiplied_counts(nodes: Iterable[Node], guards: Guards) -> dict[int, bool]:
     plain = (math.prod(limits) for shape, limits in shapes if not any(map(is_counted, shape)))
     vast, found = max(_VAST, _GROWTH * max(plain, default=0)), dict[int, bool]()
     for shape, limits in shapes:
-        if math.prod(limits) > vast and sum(n >= _LONG_AXIS for n in limits) > 1:
+        factors = max(sum(n >= _LONG_AXIS for n in limits), sum(map(is_counted, shape)))
+        if math.prod(limits) > vast and factors > 1:
             is_small = math.prod(map(typical, shape)) <= _VAST // _GROWTH
             for symbol in (x for n in shape for x in formula_of(n).symbols if x.most):
                 found[symbol.number] = found.get(symbol.number, True) and is_small

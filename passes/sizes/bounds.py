@@ -1,6 +1,6 @@
 """Chooses the range of sizes that one plan serves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from fusecl.ir.formula import Formula, Range, Ranges, Symbol, Values, product
@@ -21,6 +21,8 @@ _WORTH_FITTING = 2**20
 """From so many bytes, schedules that suit the very sizes are worth the risk of one more build."""
 _EMPTIEST = 32
 """A plan with large bounds leaves calls that are so many times smaller to another."""
+_SPARE = 256
+"""Beyond `_ROOMY` bytes, rooms that no call has asked for may make the largest array so many times larger."""
 
 
 def with_ranges(guards: Guards, ranges: Ranges) -> dict[int, Formula]:
@@ -86,6 +88,23 @@ class BoundsChooser:
             symbol, bound = self._guards.symbols[k], up(max(abs(values[k]), 2))
             ranges[k] = max(symbol.low, 0 if values[k] >= 0 else -bound), min(symbol.high, bound)
         return ranges
+
+    def affordable(self, values: Values, spare: Collection[int]) -> Values:
+        """With less of the `spare` rooms, if they multiply to a vast array."""
+        values, spare = dict(values), [k for k in self._numbers if k in spare]
+        if not spare:
+            return values
+
+        def largest(volumes: Volumes, changed: Values) -> int:
+            return volumes.largest(_exactly(self._numbers, {**values, **changed}))
+
+        most = max(_ROOMY, _SPARE * largest(self._volumes, dict.fromkeys(spare, 1)))
+        for formula in sorted(self._volumes.formulas, key=str):
+            array = Volumes((formula,), self._volumes.counts)
+            while (now := largest(array, {})) > most:
+                k = max(spare, key=lambda k: (largest(array, {k: 1}) < now, values[k]))
+                values[k] //= 2
+        return values
 
     def bounds(self, values: Values, largest_buffer: int, may_grow: bool) -> Bounds:
         """For a plan that serves `values`. Unless they `may_grow`, large arrays get no room to."""

@@ -8,9 +8,10 @@ from fuzz.program import execute
 from harness import assert_same
 from padding import Interpreted
 
-from fusecl import UnsupportedError, compile
+from fusecl import OutOfMemoryError, UnsupportedError, callback, compile, cond
 
 PROGRAM = """import numpy as np
+from fusecl import grad
 def program(x, keep):
     at = np.flatnonzero(keep)
     v, m, r = x[at], np.outer(x, x[:3])[at], x.copy()
@@ -21,6 +22,7 @@ ON_THE_DEVICE = [
     "np.putmask(r, x > 0, v); np.put(x, [1, 2, 3], v); return r, np.resize(v, 7), np.array_equal(v, x[:2])",
     "return np.insert(x, at[::-1], v), np.insert(v, len(v), 5), np.digitize(x, np.sort(v))",
     "return np.gradient(v), np.quantile(v, 0.25)",
+    "return np.fft.rfft(v * np.hamming(len(v))), np.fft.rfftfreq(len(v), 0.5)",
 ]
 STATEMENTS = [
     *ON_THE_DEVICE,
@@ -37,6 +39,11 @@ STATEMENTS = [
     "return np.insert(m, 1, x[:3], 0), np.insert(v, [0, -1, 0], [1, 2, 3]), np.insert(x, at[0], v)",
     "return np.digitize(x, np.sort(v)[::-1], True)",
     "return np.squeeze(m, 0) + 1",
+    "return np.fft.fft2(m), np.fft.ifft(v, norm='ortho'), np.fft.fftshift(np.fft.fftfreq(len(v)))",
+    "return np.fft.irfft(v + 2j * v[::-1]), np.fft.irfft(x, len(v))",
+    "return np.fft.rfft(v, 4), np.fft.fft(v, 2 * len(v) + 1), np.fft.irfft(np.append(v, 1), 7)",
+    "return grad(lambda y: (np.fft.irfft(np.fft.rfft(y[at]) ** 2, len(at)) ** 2).sum())(x)",
+    "return [f(len(v) - 1) + 1 for f in (np.hanning, np.hamming, np.blackman, np.bartlett)]",
     "return np.pad(v, 4, 'reflect'), np.pad(m, 2, 'wrap'), np.pad(v, (0, 3), 'symmetric')",
     "return np.lib.stride_tricks.sliding_window_view(v, 3).sum(1)",
     "return [f(v, x[:4], mode) for f in (np.convolve, np.correlate) for mode in ('same', 'valid', 'full')]",
@@ -110,6 +117,62 @@ def test_products_of_counts_take_the_memory_that_they_need(dynamic):
         labels = np.arange(300_000, dtype=np.int32) % kinds
         assert_same(compiled(labels, calls), tables(labels, 0))
     assert calls == 3 and compiled.lower(labels, calls).planned_bytes < 2**27
+
+
+@pytest.mark.parametrize("distinct", [np.unique, np.bincount])
+def test_a_product_of_many_counts_starts_small(interpreted, distinct):
+    def table(labels):
+        a, b, c, d = map(distinct, labels)
+        return np.multiply.outer(np.outer(a, b), np.outer(c, d))
+
+    compiled, labels = compile(table), np.arange(900) % np.array([[2], [3], [70], [4]])
+    assert compiled.lower(labels).planned_bytes < 2**26
+    assert_same(compiled(labels), table(labels))
+
+
+def test_rooms_that_one_call_needed_do_not_burden_another(interpreted):
+    def table(a, b, x):
+        return np.outer(np.bincount(a), np.bincount(b))[..., None] * x
+
+    compiled, few, many = compile(table, dynamic=True), np.array([1, 0]), np.array([40_000, 0])
+    for args in (many, few, np.ones(2)), (few, many, np.ones(2)), (few, few, np.ones(3000)):
+        assert_same(compiled(*args), table(*args))
+        assert compiled.lower(*args).planned_bytes < 2**26
+
+
+def test_a_product_of_counts_that_has_no_room_is_a_clear_error():
+    def total(x):
+        def cube(y):
+            return np.sort(y[y > 0][:, None, None] * y[y > 1][:, None] * y[y > 2], None)[::2].sum()
+
+        return cond(x[0] > 0, cube, np.sum, x)
+
+    compiled = compile(total)
+    with pytest.raises(OutOfMemoryError):
+        compiled(np.ones(20_000))
+    assert_same(compiled(x := np.arange(1.0, 6)), total(x))
+
+
+@pytest.mark.wide
+def test_a_product_of_counts_may_stand_beside_a_callback():
+    seen = []
+
+    def table(x):
+        callback(seen.append, x.sum())
+        return np.outer(kinds := np.unique(x), kinds)
+
+    assert compile(table)(np.arange(2100, dtype=np.int16) % 2).tolist() == [[0, 0], [0, 1]]
+    assert seen == [1050]
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_long_transforms_of_counts_share_one_plan(dtype):
+    compiled, x = compile(lambda x, least: np.fft.fft(x[x > least])), np.random.default_rng(0).random(70_000)
+    for least in (0.0, 0.3, 0.999):
+        actual, expected = compiled(y := x.astype(dtype), least), np.fft.fft(y[y > least].astype("f8"))
+        assert np.linalg.norm(actual - expected) < 8 * np.finfo(dtype).eps * np.linalg.norm(expected)
+    assert compiled.cache_info() == (1, 1)
 
 
 @pytest.mark.parametrize(
