@@ -7,14 +7,15 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError, UnsupportedError
 from fusecl.ir.region import Region
-from fusecl.ir.sizes import greatest, is_counted, is_many
-from fusecl.tracer.arrays.array import as_node, wrap
+from fusecl.ir.sizes import greatest, is_counted, is_many, is_size
+from fusecl.tracer.arrays.array import as_node, is_traced, wrap
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     Array,
     choice,
     fresh,
     gather_axis,
+    integer,
     one_axis,
     positions,
     replaced,
@@ -34,6 +35,25 @@ _OPTIONS = {
 
 def _per_side(values: Any, ndim: int) -> Any:
     return np.broadcast_to(values, (ndim, 2))
+
+
+def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+    """Before and after each axis. Run-time sizes stay so, and NumPy arranges only their places."""
+    given: list[int] = []
+
+    def placed(x: Any) -> Any:
+        if type(x) in (tuple, list):
+            return list(map(placed, x))
+        if not is_size(x) and not is_traced(x):
+            if (x := np.asarray(x)).dtype.kind not in "iu":
+                raise DTypeError("`pad_width` must be of integral type")
+            if x.ndim:
+                return placed(x.tolist())
+        require_at_least(width := integer(x), 0, "`pad_width` can't contain negative values", ArgumentError)
+        given.append(greatest(width, 0))
+        return len(given) - 1
+
+    return [[given[k] for k in pair] for pair in _per_side(placed(pad_width), ndim)]
 
 
 def _copied(a: Array, axis: int, before: int, after: int, mode: str) -> Array:
@@ -98,22 +118,18 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
     if isinstance(pad_width, dict):
         by_axis = {one_axis(axis, result.ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(result.ndim)]
-    widths = _per_side(np.asarray(pad_width), result.ndim)
-    if widths.dtype.kind not in "iu":
-        raise DTypeError("`pad_width` must be of integral type")
-    if (widths < 0).any():
-        raise ArgumentError("`pad_width` can't contain negative values")
     mode = "constant" if mode == "empty" else mode
     takes_values = mode in ("constant", "linear_ramp")
     option: Any = next(iter(kwargs.values()), 0 if takes_values else None)
     if mode == "constant" and not np.ndim(option):
-        shape = tuple(n + more for n, more in zip(result.shape, widths.sum(axis=1).tolist(), strict=True))
+        widths = _widths(pad_width, result.ndim)
+        shape = tuple(n + before + after for n, (before, after) in zip(result.shape, widths, strict=True))
         background = build.broadcast(as_node(fresh(option), result.dtype), shape)
         return wrap(
-            build.update(background, as_node(result), Region.box(widths[:, 0].tolist(), result.shape))
+            build.update(background, as_node(result), Region.box([x[0] for x in widths], result.shape))
         )
     options = _per_side(fresh(option) if takes_values else option, result.ndim)
-    for axis, pair in enumerate(widths.tolist()):
-        if any(pair):
+    for axis, pair in enumerate(_widths(pad_width, result.ndim)):
+        if any(pair := list(map(int, pair))):
             result = _pad_axis(result, axis, pair, mode, options[axis])
     return result

@@ -45,6 +45,7 @@ STATEMENTS = [
     "return grad(lambda y: (np.fft.irfft(np.fft.rfft(y[at]) ** 2, len(at)) ** 2).sum())(x)",
     "return [f(len(v) - 1) + 1 for f in (np.hanning, np.hamming, np.blackman, np.bartlett)]",
     "return np.pad(v, 4, 'reflect'), np.pad(m, 2, 'wrap'), np.pad(v, (0, 3), 'symmetric')",
+    "return np.pad(v, (0, 4 - len(v))), np.pad(m, [(len(v), 1), np.array([0, 2])]), np.pad(x, keep.sum())",
     "return np.lib.stride_tricks.sliding_window_view(v, 3).sum(1)",
     "return [f(v, x[:4], mode) for f in (np.convolve, np.correlate) for mode in ('same', 'valid', 'full')]",
     "return np.int64(3)[np.int64(3) > keep.sum()]",
