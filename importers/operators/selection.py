@@ -8,9 +8,11 @@ import numpy as np
 import fusecl
 from fusecl.importers.arrays import Tensor, choice, indexable, is_known
 from fusecl.importers.errors import ModelError
-from fusecl.importers.extents import holds, positions
+from fusecl.importers.extents import holds
 from fusecl.importers.operators.registry import operator
-from fusecl.ir.sizes import is_size, least, shapes_agree
+from fusecl.ir.sizes import is_zero, least, on_device, shapes_agree, typical
+from fusecl.tracer.arrays.array import as_traced
+from fusecl.tracer.trace import current_trace
 
 
 @operator("NonZero")
@@ -40,6 +42,13 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
     return np.take(values, order, axis or 0), first[order], np.argsort(order)[inverse], counts[order]
 
 
+_MOST_ROOM = 1024
+"""A greater limit on the picks often stands for none, so the number of boxes takes its place."""
+_LEAST_CHUNK = 128
+"""With fewer scores, classes would share the lanes of a vector, and each wait for the slowest."""
+_BLOCK = 32
+"""A box is compared with so many earlier picks at a time, until one covers it."""
+
 Span = tuple[Tensor, Tensor]
 """The low and the high edge of boxes along one axis."""
 
@@ -64,6 +73,69 @@ def _overlap(first: list[Span], second: list[Span]) -> Tensor:
     return shared / (_area(first) + _area(second) - shared)
 
 
+def _chunk_maxima(scores: Tensor, width: int) -> Tensor:
+    """NaN for a chunk that has no other score."""
+    *rows, count = scores.shape
+    chunks = count // width + 1
+    padded = np.pad(scores, [(0, 0), (0, 0), (0, chunks * width - count)], constant_values=np.nan)
+    return np.fmax.reduce(padded.reshape(*rows, chunks, width), -1)
+
+
+def _within(index: Any, length: int) -> Any:
+    """A clipped index needs no check."""
+    return np.clip(index, 0, on_device(length - 1))
+
+
+def _picks(spans: list[Span], scores: Tensor, most: Tensor, overlap: Tensor, floor: Tensor) -> Tensor:
+    """A row for each class of each image, which ends in -1s.
+
+    A class takes its boxes from the best down, and keeps those that no earlier pick covers.
+    Few boxes are ever taken, so the scores are not sorted. The maxima of their chunks lead to the next one.
+    """
+    images, labels, count = scores.shape
+    width = max(1 << (typical(count).bit_length() // 2), _LEAST_CHUNK)
+    maxima = _chunk_maxima(scores, width)
+    room = max(int(most), 1) if is_known(most) and most <= _MOST_ROOM else count
+
+    def in_class(row: Any, picks: Tensor) -> Tensor:
+        image, label = _within(row // labels, images), _within(row % labels, labels)
+
+        def boxes_at(places: Tensor) -> list[Span]:
+            places = _within(places, count)
+            return [(low[image, places], high[image, places]) for low, high in spans]
+
+        def is_covered(box: list[Span], own: Tensor, kept: Any) -> Any:
+            def next_block(state: tuple[Any, Any]) -> tuple[Any, Any]:
+                earlier = own[np.minimum(state[0] + np.arange(_BLOCK), kept - 1)]
+                return state[0] + _BLOCK, (_overlap(boxes_at(earlier), box) > overlap).any()
+
+            return fusecl.while_loop(lambda x: (x[0] < kept) & ~x[1], next_block, (np.int64(0), np.False_))[1]
+
+        def goes_on(state: tuple[Any, ...]) -> Any:
+            kept, score = state[:2]
+            return (kept < most) & (~np.isnan(score) if floor is None else score > floor)
+
+        def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+            kept, score, first, tops, own = state
+            places = _within((chunk := np.argmax(tops == score)) * width + np.arange(width), count)
+            values = scores[image, label, places]
+            best = np.where((values == score) & (places >= first), places, count - 1).min()
+            is_left = (values < score) | ((values == score) & (places > best))
+            tops[chunk] = np.fmax.reduce(np.where(is_left, values, np.nan))
+            is_dropped = is_covered(boxes_at(best), own, kept)
+            own[kept] = np.where(is_dropped, -1, best)
+            following = np.fmax.reduce(tops)
+            return kept + ~is_dropped, following, (best + 1) * (following == score), tops, own
+
+        tops = maxima[image, label]
+        start = np.int64(0), np.fmax.reduce(tops), np.int64(0), tops, picks[row]
+        picks[row] = fusecl.while_loop(goes_on, step, start)[-1]
+        return picks
+
+    nothing = np.full_like(scores, -1, np.int64, shape=(images * labels, room))
+    return fusecl.fori_loop(0, images * labels, in_class, nothing)
+
+
 @operator("NonMaxSuppression")
 def non_max_suppression(
     boxes: Tensor,
@@ -74,34 +146,18 @@ def non_max_suppression(
     *,
     center_point_box: int = 0,
 ) -> Tensor:
-    """Each step picks the best box that is left in every class of every image, and drops those it covers."""
     if scores.ndim != 3 or not shapes_agree(boxes.shape, (scores.shape[0], scores.shape[2], 4)):
         raise ModelError(f"boxes of shape {boxes.shape} do not fit scores of shape {scores.shape}")
     overlap = np.float32(0) if iou_threshold is None else iou_threshold.reshape(())
     holds((overlap >= 0) & (overlap <= 1), "iou_threshold must lie between 0 and 1")
-    if most is None or not scores.size:
+    if most is None or is_zero(scores.size):
         return np.zeros((0, 3), np.int64)
-    others = (x for x in (boxes, most, overlap, score_threshold) if x is not None)
-    scores, most = indexable(scores, *others), most.reshape(())
+    # In a trace the loops' counters are traced, and NumPy's arrays cannot take those for indices.
+    scores, most = as_traced(scores) if current_trace() else scores, most.reshape(())
     is_centred = choice("center_point_box", center_point_box, {0: False, 1: True})
-    boxes, count = indexable(boxes, scores)[:, None], scores.shape[2]
-    spans, places = [_span(boxes[..., k], boxes[..., k + 2], is_centred) for k in (0, 1)], positions(count)
-
-    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        k, is_left, picks = state
-        ranked = np.where(is_left, scores, -np.inf)
-        is_best = is_left & (ranked == ranked.max(axis=2, keepdims=True))
-        best = np.where(is_best, places, count).min(axis=2, keepdims=True)
-        at = np.minimum(best, count - 1)
-        picked = [(np.take_along_axis(low, at, 2), np.take_along_axis(high, at, 2)) for low, high in spans]
-        is_covered = _overlap(spans, picked) > overlap
-        picks = picks.copy()
-        picks[..., k] = np.where(best < count, best, -1)[..., 0]
-        return k + 1, is_left & ~is_covered & (places != best), picks
-
-    is_left = ~np.isnan(scores) if score_threshold is None else scores > score_threshold.reshape(())
-    room = min(max(int(most), 1), count) if is_known(most) and not is_size(count) else count
-    start = np.int64(0), is_left, np.full_like(scores[..., :room], -1, np.int64)
-    picks = fusecl.while_loop(lambda state: (state[0] < most) & state[1].any(), step, start)[2]
-    image, label, rank = np.nonzero(picks >= 0)
-    return np.stack([image, label, picks[image, label, rank]], axis=1)
+    boxes = indexable(boxes, scores)
+    spans = [_span(boxes[..., k], boxes[..., k + 2], is_centred) for k in (0, 1)]
+    floor = None if score_threshold is None else score_threshold.reshape(())
+    picks = _picks(spans, scores, most, overlap, floor)
+    row, rank = np.nonzero(picks >= 0)
+    return np.stack([*divmod(row, on_device(scores.shape[1])), picks[row, rank]], axis=1)

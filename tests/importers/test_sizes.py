@@ -6,6 +6,8 @@ from harness import assert_same
 
 import fusecl
 from fusecl.importers.onnx.reader import from_proto
+from fusecl.ir.graph import all_nodes
+from fusecl.ir.loop_schedule import schedule_of
 
 from .models import normal, on_interpreter, on_onnxruntime, parsed
 
@@ -226,6 +228,33 @@ def test_non_max_suppression(centred):
         assert_same(model(*inputs), expected := on_onnxruntime(proto, *inputs))
         assert_same(compiled(*inputs), expected)
     assert compiled.cache_info().traces == 1
+
+
+def test_suppression_of_constant_boxes():
+    boxes, scores = np.abs(normal(1, 70, 4)), np.round(normal(1, 2, 70))
+    scores[0, 1, ::3] = -np.inf
+    text = "(int64[1] most) => (int64[k, 3] y) { y = NonMaxSuppression(boxes, scores, most, overlap) }"
+    proto, most = parsed(text, boxes=boxes, scores=scores, overlap=np.float32([0.6])), np.int64([99])
+    assert_same(on_interpreter(from_proto(proto), most), expected := on_onnxruntime(proto, most))
+    assert_same(from_proto(proto)(most), expected)
+
+
+@pytest.mark.wide
+def test_suppression_of_as_many_boxes_as_the_data_decide():
+    text = """(float[1, 9, 4] boxes, float[1, 2, 9] scores, bool[9] keep) => (int64[k, 3] y) {
+        b = Compress<axis=1>(boxes, keep)  s = Compress<axis=2>(scores, keep)
+        y = NonMaxSuppression(b, s, end, half) }"""
+    compiled = fusecl.compile(from_proto(proto := parsed(text, end=CONSTANTS["end"], half=np.float32([0.5]))))
+    for count in (9, 0, 1):
+        inputs = np.abs(normal(1, 9, 4)), normal(1, 2, 9), np.arange(9) < count
+        assert_same(compiled(*inputs), on_onnxruntime(proto, *inputs))
+
+
+def test_suppression_reads_all_scores_only_once():
+    lowered = fusecl.compile(from_proto(suppression())).lower(normal(1, 8400, 4), normal(1, 80, 8400))
+    loop, step, *_ = (x for x in all_nodes(lowered._graphs[lowered.stages[-1]]) if x.op in ("for", "while"))
+    assert "on the host" not in lowered.explain() and schedule_of(loop).is_parallel
+    assert max(x.size for x in all_nodes(step.attrs["body"]) if x.op == "gather") <= 128
 
 
 def test_an_overlap_above_one_is_refused():
