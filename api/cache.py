@@ -1,5 +1,6 @@
 """What a compiled function has traced and built, and how it gets what a call needs."""
 
+import contextlib
 import functools
 import threading
 import warnings
@@ -102,15 +103,38 @@ class Cache:
                 self._warn_of_retracing(call, cause, result[1])
             return result[0], call
 
-    def grow(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any], rooms: Values) -> None:
-        """Puts an entry with more room before `entry`, or one that can be given more."""
-        call = Call(self._binder, args, kwargs)
+    def grow(
+        self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any], short: Values, earlier: Values
+    ) -> dict[int, int]:
+        """Puts an entry with more room before `entry`, or one that can be given more.
+
+        Gives the rooms that the call has needed by now, which are `earlier` if it is outgrown again.
+        """
+        call, sizing = Call(self._binder, args, kwargs), entry.traced.sizing
+        rooms = {k: n for k, n in {**earlier, **short}.items() if k not in sizing.answers}
         with self._lock:
+            if answers := sizing.corrected(short):
+                self._prefer(answers, call, args, kwargs)
+                return {}
             if entry.trace:
                 self._new_entry(entry.trace, call, rooms)
             # With those that sufficed, or two plans that each lack another room would take turns for ever.
             elif not self._restored(call, {**entry.rooms, **rooms}):
                 self._attempted(args, kwargs, self._adopted)
+        return rooms
+
+    def _prefer(self, answers: list[bool], call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Puts first an entry whose trace has these answers about its counts."""
+        for entry in self._entries.get(call.key, ()):
+            if entry.traced.sizing.starts_with(answers):
+                with contextlib.suppress(Changed):
+                    entry.values(call.values, call.objects)
+                    self._added(call, entry)
+                    return
+        if isinstance(shared := self._shared(call, answers), SharedTrace):
+            self._new_entry(shared, call)
+        else:
+            self._attempted(args, kwargs, self._adopted, answers=answers)
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
         """A call that a trace with run-time sizes serves is shown as it would run."""
@@ -137,11 +161,13 @@ class Cache:
             _keep_latest(self._families)
         return self._families[key]
 
-    def _shared(self, call: Call) -> SharedTrace | Guard | Changed | None:
+    def _shared(self, call: Call, answers: Sequence[bool] = ()) -> SharedTrace | Guard | Changed | None:
         """A trace with run-time sizes that serves the call. Or else why the latest does not."""
         key, lengths = call.lengths()
         cause: Guard | Changed | None = None
         for trace in self._family(key).traces_for(lengths):
+            if not trace.traced.sizing.starts_with(answers):
+                continue
             try:
                 values = [*call.values, *trace.traced.state.values(call.objects)]
             except Changed as error:
@@ -168,7 +194,8 @@ class Cache:
         return self._added(call, Entry(self._name, executable, trace.traced, sizes, trace)), values
 
     def _added(self, call: Call, entry: Entry) -> Entry:
-        self._entries[call.key] = [entry, *self._entries.get(call.key, ())][:_MOST_STATES]
+        others = (x for x in self._entries.get(call.key, ()) if x is not entry)
+        self._entries[call.key] = [entry, *others][:_MOST_STATES]
         _keep_latest(self._entries)
         return entry
 
@@ -205,6 +232,7 @@ class Cache:
         kwargs: dict[str, Any],
         use: Callable[[SharedTrace, Call, Family], Any],
         own_family: Family | None = None,
+        answers: Sequence[bool] = (),
     ) -> tuple[Any, Call]:
         """Traces, and applies `use`. What fails with run-time sizes is tried with fewer, and with none."""
         lessons, failures, shortage = self._binder.lessons, 0, None
@@ -217,7 +245,7 @@ class Cache:
             lessons.takes_sizes = varying is not None
             try:
                 try:
-                    traced = self._traced(call, varying or set())
+                    traced = self._traced(call, varying or set(), answers)
                 finally:
                     if len(lessons.live) > known:
                         self.drop_traces()  # They took for constant what is not.
@@ -242,8 +270,8 @@ class Cache:
             family.failures += failures
             return result, call
 
-    def _traced(self, call: Call, varying: set[Place]) -> Traced:
-        options = self._options.outputs, bool(call.arrays), self._binder.lessons
+    def _traced(self, call: Call, varying: set[Place], answers: Sequence[bool]) -> Traced:
+        options = self._options.outputs, bool(call.arrays), self._binder.lessons, answers
         return trace_function(
             self._name, call.applier(self._function, varying), call.parameters(varying), *options
         )

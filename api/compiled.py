@@ -76,8 +76,8 @@ class Compiled:
             try:
                 return entry.run(values, objects, keys)
             except Outgrown as outgrown:
-                rooms |= outgrown.rooms
-            self._cache.grow(entry, args, kwargs, rooms)
+                short = outgrown.rooms
+            rooms = self._cache.grow(entry, args, kwargs, short, rooms)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace, optimise and generate code, but run nothing. A `Spec` may stand for an array."""
@@ -100,7 +100,7 @@ class Compiled:
                 entry.executable(copies, entry.on_device, entry.sized, seconds)
                 runs.append(seconds)
             except Outgrown as outgrown:
-                self._cache.grow(entry, args, kwargs, rooms := rooms | outgrown.rooms)
+                rooms = self._cache.grow(entry, args, kwargs, outgrown.rooms, rooms)
         return profile_of(runs)
 
     def cache_info(self) -> CacheInfo:

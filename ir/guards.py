@@ -42,6 +42,9 @@ class Tracer(Protocol):
     def exclude(self, count: Any, value: int) -> None:
         """Make the call raise if a count has this value."""
 
+    def is_single(self, count: Any) -> bool:
+        """Whether a count is 1, where a rank depends on that."""
+
     def can_stretch_counts(self) -> bool:
         """Whether a count of 1 may be broadcast. A derivative would have to know that it is."""
 

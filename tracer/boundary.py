@@ -313,8 +313,8 @@ def _trace_once(
         outputs.add("<callbacks>", session.tokens[-1])
         if session.sizing.demands:
             raise UnsupportedError(
-                f"{name} has a length without a limit, so a call may have to be made again, which would "
-                "repeat its callbacks. Give that array a fixed length"
+                f"{name} has a length without a limit or a rank that the data decide, so a call may have to "
+                "be made again, which would repeat its callbacks. Give that array a fixed shape"
             )
     demands = {number: outputs.add("<demand>", x) for number, x in session.sizing.demands.items()}
     graph = Graph(
@@ -355,6 +355,15 @@ def _may_defer(session: Session, error: Error) -> bool:
     return error is session.misuse and is_last and not session.retreat.defers_misuse
 
 
+def _guesses_again(session: Session, known: int) -> bool:
+    """Whether a count that no call has spoken for yet may be 1, as `float(np.squeeze(x))` needs."""
+    answers = list(session.sizing.answers.values())
+    if guesses := [k for k in range(known, len(answers)) if not answers[k]]:
+        answers[guesses[-1]] = True
+        session.retreat.answers = [*answers, *session.retreat.answers[len(answers) :]]
+    return bool(guesses)
+
+
 def trace_function(
     name: str,
     function: Callable[[list[TracedArray]], Any],
@@ -362,13 +371,14 @@ def trace_function(
     requested: Sequence[str] | None = None,
     on_device: bool = False,
     lessons: Lessons | None = None,
+    answers: Sequence[bool] = (),
 ) -> Traced:
     """Trace `function`, which takes one array for each parameter. `requested` is `compile`'s `outputs`.
 
     `on_device` says that results are device arrays, so that views of arguments and concrete arrays
-    among them have to be outputs of the graph too.
+    among them have to be outputs of the graph too. A call has found the `answers` for `Sizing.is_single`.
     """
-    lessons, retreat, cause = lessons or Lessons(), Retreat(), None
+    lessons, retreat, cause, unguessed = lessons or Lessons(), Retreat(answers=answers), None, None
     for _ in range(_MOST_ATTEMPTS):
         session, has_raised = Session(lessons, retreat), False
         lessons.traces += 1
@@ -381,11 +391,14 @@ def trace_function(
             if _retreats(session, error):
                 cause = cause or error
             elif session.has_seeded_draws and not retreat.draws_on_device:
-                retreat, cause = Retreat(draws_on_device=True), None
+                retreat, cause = Retreat(draws_on_device=True, answers=answers), None
             elif _may_defer(session, error):
                 retreat.defers_misuse = True
+            elif _guesses_again(session, len(answers)):
+                unguessed = unguessed or error
             else:
-                raise cause if cause and type(error) is TooLongError else error from error.__cause__
+                failure = unguessed or (cause if cause and type(error) is TooLongError else error)
+                raise failure from failure.__cause__
         except BaseException as error:
             has_raised = bool(session.raised and session.raised[0] is error)
             raise

@@ -3,7 +3,7 @@
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -45,6 +45,8 @@ class Retreat:
     unrolled_steps: int = 0
     """Loops of up to so many steps are unrolled."""
     compacts_early: bool = False
+    answers: Sequence[bool] = ()
+    """To the first questions whether a count is 1."""
     defers_misuse: bool = False
     """Whether wrong shapes, dtypes and arguments under a traced condition raise only if their line runs."""
     draws_on_device: bool = False
@@ -56,7 +58,7 @@ class Retreat:
 class Session(Trace):
     def __init__(self, lessons: Lessons, retreat: Retreat) -> None:
         super().__init__()
-        self.sizing, self.compacts_early = Sizing(), retreat.compacts_early
+        self.sizing, self.compacts_early = Sizing(retreat.answers), retreat.compacts_early
         self.retreat, self._package = retreat, lessons.package
         self.scratch, self.captures = Scratch(), Captures(self, lessons, retreat.pinned, self.is_installed)
         self.lift = lambda value: self.scratch.lift(revealed(value))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import ShapeError
-from fusecl.ir.formula import Symbol
+from fusecl.ir.formula import Formula, Symbol
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.guards import Guards
 from fusecl.ir.sizes import Size, formula_of, on_device, typical
-from fusecl.tracer.arrays.array import Form, TracedArray, wrap
+from fusecl.tracer.arrays.array import Form, TracedArray, as_node, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.extents import fail_if
 from fusecl.tracer.trace import Trace, active_trace, current_trace, is_differentiated, operation, user_source
@@ -35,7 +35,8 @@ class Origin(NamedTuple):
 
 
 class Sizing:
-    def __init__(self) -> None:
+    def __init__(self, answers: Sequence[bool] = ()) -> None:
+        """`answers` are for the first questions to `is_single`."""
         self.guards = Guards(self)
         self.origins: dict[int, Origin] = {}
         """By symbol. Counts have none."""
@@ -43,6 +44,10 @@ class Sizing:
         self._counts: dict[int, tuple[Node, Trace, Size]] = {}
         self.demands: dict[int, Node] = {}
         """By the symbol of each room that may be outgrown, how much is needed."""
+        self._given = answers
+        self.answers: dict[int, bool] = {}
+        """What `is_single` has said, by the symbol of a room that is outgrown if that is wrong."""
+        self._asked: dict[Formula, bool] = {}
 
     def size(self, name: str, example: int, origin: Origin) -> Size:
         """Those that `Spec`s give one name are one size."""
@@ -80,6 +85,29 @@ class Sizing:
         room = self._room(trace.record(count), first_room)
         held = build.make("maximum", build.make("minimum", count, build.size(room)), build.size(0))
         return self.counted(held, room)
+
+    def is_single(self, count: Size) -> bool:
+        """Whether it is 1. A call in which this is wrong is made again, on a trace with the other answer."""
+        if count.formula not in self._asked:
+            with operation():
+                is_one = as_node(on_device(count) == 1)
+                if (trace := active_trace(is_one)).parent:
+                    self.refuse(count)
+                answer = len(self.answers) < len(self._given) and self._given[len(self.answers)]
+                demand = build.make("select", is_one, build.size(2 - answer), build.size(1 + answer))
+            self._asked[count.formula] = self.answers[len(self.guards.symbols)] = answer
+            self._room(trace.record(demand), 1)
+        return self._asked[count.formula]
+
+    def corrected(self, outgrown: Collection[int]) -> list[bool]:
+        """The answers up to the first that a call has found wrong. Empty while a count lacks room."""
+        if not self.answers.keys() >= set(outgrown):
+            return []
+        first = min(outgrown)
+        return [answer != (k == first) for k, answer in self.answers.items() if k <= first]
+
+    def starts_with(self, answers: Sequence[bool]) -> bool:
+        return list(self.answers.values())[: len(answers)] == list(answers)
 
     def _room(self, demand: Node, first: int) -> Size:
         name, self.demands[len(self.guards.symbols)] = f"room{len(self.demands)}", demand

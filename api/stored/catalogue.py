@@ -133,7 +133,11 @@ class Catalogue:
     ) -> None:
         """A plan that takes more than the files can hold is left out."""
         has_own_state = any(x is not SHARED for x in trace.traced.state.values(()))
-        if has_own_state or not all(name in graph.outputs for name in self._outputs):
+        if (
+            has_own_state
+            or trace.traced.sizing.answers
+            or not all(name in graph.outputs for name in self._outputs)
+        ):
             return
         with contextlib.suppress(NotStorable):
             conditions = trace.scope, bounds, widest(rooms, bounds)

@@ -114,11 +114,11 @@ def squeeze(a: Array, axis: Any = None) -> Array:
     dropped = axis_tuple(axis if a.ndim else None, a.ndim)
     lengths = list(a.shape)
     for k in (k for k in dropped if is_counted(a.shape[k])):
-        # With no axis the rank would depend on the data, so asking the count for its value raises.
-        lengths[k] = int(a.shape[k]) if axis is None else 1
-        require_all(
-            on_device(a.shape[k]) == 1, "cannot squeeze out an axis whose length is not 1", ShapeError
-        )
+        if axis is None:
+            lengths[k] = 1 if a.shape[k].guards.tracer.is_single(a.shape[k]) else 2
+        else:
+            lengths[k], message = 1, "cannot squeeze out an axis whose length is not 1"
+            require_all(on_device(a.shape[k]) == 1, message, ShapeError)
     is_kept = [k not in dropped or n != 1 for k, n in enumerate(lengths)]
     np.squeeze(np.broadcast_to(0, [2 if kept else 1 for kept in is_kept]), axis)
     return with_axes(array_of(a), [k for k in range(a.ndim) if is_kept[k]])

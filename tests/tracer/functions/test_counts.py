@@ -39,6 +39,8 @@ STATEMENTS = [
     "return np.insert(m, 1, x[:3], 0), np.insert(v, [0, -1, 0], [1, 2, 3]), np.insert(x, at[0], v)",
     "return np.digitize(x, np.sort(v)[::-1], True)",
     "return np.squeeze(m, 0) + 1",
+    "r = m.squeeze(); r += 1; x += r.ndim; return m, np.squeeze(np.argwhere(v > 2)), np.squeeze(v)",
+    "return np.squeeze(np.bincount(at * 300)), np.bincount(np.squeeze(at).reshape(-1) * 99)",
     "return np.fft.fft2(m), np.fft.ifft(v, norm='ortho'), np.fft.fftshift(np.fft.fftfreq(len(v)))",
     "return np.fft.irfft(v + 2j * v[::-1]), np.fft.irfft(x, len(v))",
     "return np.fft.rfft(v, 4), np.fft.fft(v, 2 * len(v) + 1), np.fft.irfft(np.append(v, 1), 7)",
@@ -95,6 +97,28 @@ def test_insertion_at_traced_places(cases):
     cases.sweep(
         "np.insert(v, idx, w), np.insert(m, idx[0], u, 1), np.insert(m, -idx, v, 0)", ("?", "i1", "c8")
     )
+
+
+def test_each_rank_of_a_squeezed_count_is_traced_once():
+    def places(x):
+        return np.argwhere(x > 0).squeeze()
+
+    compiled = compile(places, dynamic=True)
+    for x in map(np.array, ([1, 0, 1], [0, 1, 0], [0, 0, 0], [0, 0, 1], [1, 1, 0, 0], [0, 0, 0, 1, 0])):
+        assert_same(compiled(x), places(x))
+    assert compiled.cache_info() == (2, 2)
+
+
+def test_a_squeezed_count_may_have_to_be_a_number(interpreted):
+    def picked(x, y):
+        first, second = x[x > 0].squeeze(), y[y > 0].squeeze()
+        return float(first) + float(second)
+
+    compiled, one, two = compile(picked), np.array([-1.0, 2]), np.array([1.0, 2])
+    assert compiled(one, one) == 4
+    with pytest.raises(TypeError, match=r"test_counts\.py"):
+        compiled(one, two)
+    assert compiled(one, one[::-1] * 2) == 6
 
 
 def test_slices_of_one_length_are_known_to_agree():
