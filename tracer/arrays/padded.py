@@ -167,8 +167,11 @@ class Padded(ArraySurface):
 def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], handler: Any) -> Any:
     """Without a handler, or if that declines, the function needs ordinary arrays."""
     with operation():
+        # A selection that has been compacted is an ordinary array by now.
+        args = [x.whole() if is_padded(x) and all(isinstance(n, int) for n in x._axes) else x for x in args]
+        is_needed = holds_padded([args, *kwargs.values()])
         with contextlib.suppress(NeedsCompaction):
-            if handler and (result := handler(function, *args, **kwargs)) is not NotImplemented:
+            if handler and is_needed and (result := handler(function, *args, **kwargs)) is not NotImplemented:
                 return result
         args, kwargs = whole(args), {name: whole(value) for name, value in kwargs.items()}
         is_known = dispatch.key_of(function) is not None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import is_zero
 from fusecl.tracer.arrays import extents, indexing, keys, spans
 from fusecl.tracer.arrays.array import (
     TracedArray,
@@ -88,6 +89,8 @@ def _without_padded_indices(entries: list[Any]) -> tuple[list[Any], Axes]:
 
 def _resolve(array: Any, key: Any) -> _Resolved:
     entries = [x if is_padded(x) else keys.entry_of(x) for x in _entries(key)]
+    if holds_padded(entries) and any(map(is_zero, axes_of(array))):
+        raise NeedsCompaction  # Not even 0 could fill an index's padding.
     entries, block = _without_padded_indices(entries)
     axes, found, kept = list(axes_of(array)), {}, list[Extent]()
     for place, covered in enumerate(keys.axes_covered(entries, len(axes))):

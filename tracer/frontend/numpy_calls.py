@@ -61,7 +61,7 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def joined(joiner: Any, key: Any) -> Any:
     """`np.r_[key]` or `np.c_[key]`."""
     with operation():
-        items = list(key) if type(key) is tuple else [key]
+        items = padded.whole(list(key) if type(key) is tuple else [key])
         if any(type(item) is str for item in items):
             raise UnsupportedError("np.r_ and np.c_ cannot be compiled with a string. Use np.concatenate")
         items = [np.r_[item] if type(item) is slice else item for item in items]

@@ -24,6 +24,7 @@ from fusecl.tracer.functions.common import (
     of_rank,
     positions,
     require_all,
+    require_at_least,
     stand_in,
 )
 
@@ -171,8 +172,8 @@ _register_filled(1, np.ones_like)
 
 def _steps(start: Array, stop: Array, num: int, endpoint: bool) -> tuple[Array, Array]:
     """Evenly spaced values along a new first axis, and their spacing."""
-    if not is_counted(num := integer(num)) and num < 0:
-        raise ArgumentError(f"Number of samples, {num}, must be non-negative")
+    require_at_least(num := integer(num), 0, f"Number of samples, {num}, must be non-negative", ArgumentError)
+    num = greatest(num, 0)
     dtype = inexact(result_type(start, stop))
     start, stop = fresh(start, dtype), fresh(stop, dtype)
     span, gaps = stop - start, num - bool(endpoint)

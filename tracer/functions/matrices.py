@@ -8,6 +8,7 @@ import numpy as np
 
 from fusecl.ir.errors import ArgumentError, LinAlgError, ShapeError
 from fusecl.ir.region import Region
+from fusecl.ir.sizes import least
 from fusecl.tracer.arrays.array import as_node, assign, view_of
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -21,6 +22,7 @@ from fusecl.tracer.functions.common import (
     positions,
     target_of,
 )
+from fusecl.tracer.functions.creation import checked_shape
 from fusecl.tracer.functions.moments import squared_size
 
 
@@ -67,9 +69,10 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     a = target_of(a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ShapeError(f"np.fill_diagonal takes a matrix or a cube, not shape {a.shape}")
-    values, rows, length = fresh(val, a.dtype), a.shape[0], min(a.shape)
-    for turn, top in enumerate(range(0, rows if wrap else 1, a.shape[1] + 1) if values.size else ()):
-        count = min(length, rows - top)
+    values, rows, length = fresh(val, a.dtype), a.shape[0], functools.reduce(least, a.shape)
+    tops = range(0, rows, a.shape[1] + 1) if wrap else [0]
+    for turn, top in enumerate(tops if values.size else ()):
+        count = least(length, rows - top) if top else length
         line = view_of(a, Region((count,), (top, *[0] * (a.ndim - 1)), ((1,) * a.ndim,)))
         cycled = values if not values.ndim else np.resize(values, turn * length + count)[turn * length :]
         assign(line, as_node(cycled))
@@ -91,7 +94,7 @@ def last_trace(x: Array, /, *, offset: int = 0, dtype: Any = None) -> Array:
 def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     if x.ndim != 1:
         raise ShapeError("x must be a one-dimensional array")
-    shape = (x.size, x.size if N is None else integer(N))
+    shape = checked_shape((x.size, x.size if N is None else N))
     factors = np.where(positions(shape, 1) == 0, np.int64(1), np.expand_dims(x, 1))
     powers = np.cumprod(factors, 1)
     return powers if increasing else fresh(np.flip(powers, 1))

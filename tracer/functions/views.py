@@ -29,6 +29,7 @@ from fusecl.tracer.functions.common import (
     sliced,
     stand_in,
 )
+from fusecl.tracer.functions.creation import checked_shape
 
 
 def with_axes(a: Array, axes: Any) -> Array:
@@ -141,12 +142,10 @@ _register_at_least(np.atleast_3d, [(None, None, None), (None, 0, None), (0, 1, N
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
-    array, shape = array_of(array), integers(shape)
+    array, shape = array_of(array), checked_shape(shape)
     if not has_sizes((*array.shape, *shape)):
         np.broadcast_to(stand_in(array), shape)
-    elif any(not is_counted(n) and n < 0 for n in shape) or not shapes_agree(
-        broadcast_shape([array.shape, shape]), shape
-    ):
+    elif not shapes_agree(broadcast_shape([array.shape, shape]), shape):
         raise ShapeError(f"an array of shape {array.shape} cannot be broadcast to shape {shape}")
     return view_of(array, Region.broadcast(array.shape, shape), writeable=False)
 
@@ -227,11 +226,15 @@ def sliding_window_view(
     return view_of(array_of(x), Region.of_axes(x.ndim, shape, [*range(x.ndim), *axes]), writeable)
 
 
+def _are_places(cuts: Any) -> bool:
+    return type(cuts) in (list, tuple) or bool(np.ndim(cuts))
+
+
 @implements(np.array_split)
 def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     ary = array_of(ary)
     axis = one_axis(axis, ary.ndim)
-    if np.ndim(indices_or_sections):
+    if _are_places(indices_or_sections):
         cuts = [0, *integers(indices_or_sections), ary.shape[axis]]
     else:
         if (sections := int(indices_or_sections)) <= 0:
@@ -244,7 +247,7 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
 @implements(np.split)
 def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     pieces = array_split(ary, indices_or_sections, axis)
-    if not np.ndim(indices_or_sections) and pieces[0].shape != pieces[-1].shape:
+    if not _are_places(indices_or_sections) and not shapes_agree(pieces[0].shape, pieces[-1].shape):
         raise ShapeError("array split does not result in an equal division. Use np.array_split")
     return pieces
 
