@@ -51,8 +51,8 @@ class Symbol:
             return given[self.number]
         return self.low, min(self.high, self.most.range()[1]) if self.most else self.high
 
-    def at_most(self) -> Formula | None:
-        return self.most.at_most() if self.most else self.formula
+    def bound(self, is_upper: bool) -> Formula | None:
+        return self.formula if not self.most else self.most.at_most() if is_upper else Formula.of(0)
 
     def value(self, values: Values) -> int:
         return values[self.number]
@@ -89,8 +89,10 @@ class Call:
         corners = [_FUNCTIONS[self.function](x, y) for x in (a, b) for y in (c, d)]
         return min(corners), max(corners)
 
-    def at_most(self) -> Formula | None:
-        first, second = self.first.at_most(), self.second.at_most()
+    def bound(self, is_upper: bool) -> Formula | None:
+        if not self.formula.is_counted:
+            return self.formula
+        first, second = self.first.bound(is_upper), self.second.bound(is_upper)
         is_rising = self.function in ("min", "max") or (
             self.function == "//" and (self.second.constant or 0) > 0
         )
@@ -240,14 +242,24 @@ class Formula:
 
     def at_most(self) -> Formula | None:
         """One that is no less, and that the host knows. None if there is no simple one."""
+        return self.bound(is_upper=True)
+
+    def bound(self, is_upper: bool) -> Formula | None:
         total = Formula.of(0)
         for atoms, factor in self.terms:
             term = Formula([(atoms, factor)])
             if term.is_counted:
-                bounds = [x.at_most() for x in atoms]
-                if any(x.range()[0] < 0 for x in atoms) or None in bounds:
+                ranges = [x.range() for x in atoms]
+                if atoms[1:] and any(low < 0 < high for low, high in ranges):
                     return None
-                term = product(filter(None, bounds)) * max(factor, 0)
+                # An atom moves the term as the sign of its other factors says.
+                signs = [1 if low >= 0 else -1 for low, _ in ranges]
+                is_positive = factor * math.prod(signs) > 0
+                is_far = is_positive == is_upper
+                bounds = [x.bound(is_far == (sign > 0)) for x, sign in zip(atoms, signs, strict=True)]
+                if None in bounds:
+                    return None
+                term = product(filter(None, bounds)) * factor * (is_far or not atoms[1:])
             total += term
         return total
 

@@ -6,6 +6,7 @@ guard, and so is the value itself, if Python takes that. So code that knows noth
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -110,11 +111,13 @@ def _low_bits(value: Formula, mask: Formula) -> Formula | None:
 
 
 class Size:
-    __slots__ = ("_equalities", "_formula", "guards")
+    __slots__ = ("_equalities", "_formula", "common_to", "guards")
     __class__ = property(lambda _: int)
 
-    def __init__(self, formula: Formula, guards: Guards) -> None:
+    def __init__(self, formula: Formula, guards: Guards, common_to: frozenset[Formula] | None = None) -> None:
         self._formula, self.guards = formula, guards
+        self.common_to = common_to
+        """The counts that have been checked to broadcast to it."""
         self._equalities = 0
 
     @property
@@ -316,9 +319,19 @@ def broadcast(a: Any, b: Any) -> Any:
         return count if known == 1 else known if stretches(count, known) else None
     if are_same([a], [b]) or not a.guards.tracer.can_stretch_counts():
         return a if agree(a, b) else None
+    return _broadcast_counts(a, b)
+
+
+def _broadcast_counts(a: Size, b: Size) -> Any:
+    """Written in the counts that it comes from, so that a chain of broadcasts does not nest formulas."""
+    left, right = (x.common_to or frozenset([x.formula]) for x in (a, b))
+    if left >= right or right >= left:
+        return a if left >= right else b
     first, second = on_device(a), on_device(b)
     a.guards.tracer.require((first == second) | (first == 1) | (second == 1))
-    return least(greatest(a, b), greatest(a, b) * least(a, b))
+    parts = sorted(left | right, key=lambda x: x.key)
+    common = functools.reduce(Formula.maximum, parts) * functools.reduce(Formula.minimum, parts).minimum(1)
+    return Size(common, a.guards, left | right)
 
 
 def stretches(n: Any, wanted: Any) -> bool:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from fusecl.ir import build
-from fusecl.ir.errors import ShapeError
+from fusecl.ir.errors import ShapeError, UnsupportedError
 from fusecl.ir.formula import Formula, Symbol
 from fusecl.ir.graph import Node, Source
 from fusecl.ir.guards import Guards
-from fusecl.ir.sizes import Size, formula_of, on_device, typical
+from fusecl.ir.sizes import Size, formula_of, on_device, size_of, typical
 from fusecl.tracer.arrays.array import Form, TracedArray, as_node, wrap
 from fusecl.tracer.arrays.bounds import same_value
 from fusecl.tracer.arrays.extents import fail_if
@@ -139,7 +139,24 @@ class Sizing:
 
     def _count(self, symbol: Symbol) -> Node:
         count, owner, _ = self._counts[symbol.number]
-        return active_trace(count).reach(count, owner)
+        if owner not in (trace := active_trace(count)).nest() and trace.root is owner.root:
+            raise UnsupportedError(
+                f"a length that the data decide at {count.source}, inside a loop, a branch or a transformed "
+                "function, is needed outside it. Keep a fixed shape there: np.where(mask, x, fill)"
+            )
+        return trace.reach(count, owner)
+
+    def longest(self, lengths: Iterable[Formula]) -> Any:
+        """At least 1. Guards keep it short, but a room cannot have one, since it grows within a trace."""
+        formulas = [*map(self.guards.resolved, lengths), Formula.of(1)]
+        if any(x.number in self.demands for formula in formulas for x in formula.symbols):
+            return size_of(functools.reduce(Formula.maximum, formulas), self.guards)
+        return functools.reduce(lambda a, b: a if a >= b else b, (size_of(x, self.guards) for x in formulas))
+
+    def is_in_reach(self, n: Any) -> bool:
+        """Whether the present code can know it. A loop or a branch keeps its counts to itself."""
+        counts = (self._counts[x.number] for x in formula_of(n).symbols if x.most)
+        return all(owner in active_trace(count).nest() for count, owner, _ in counts)
 
     def require(self, condition: Any, message: str = _DISAGREEMENT) -> None:
         with operation():

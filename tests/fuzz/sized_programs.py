@@ -66,6 +66,8 @@ EXPRESSIONS = (
     *("np.unique({a}, return_inverse=True)[1]", "np.bincount(abs({a}).astype(int).ravel() % 99)"),
     *("np.repeat({a}, abs({b}).astype(int) % 3, {x})", "np.delete({a}, {n}, {x})", "np.setdiff1d({a}, {b})"),
     *("np.trim_zeros({a}.ravel())", "np.intersect1d({a}, {b})", "{a}[: ({b} > 0).sum()]"),
+    *("np.squeeze({a})", "np.pad({a}, ({n}, 1))", "{a}[{a} > 0] if {b}.sum() > 0 else {a}.flatten()"),
+    "np.round(np.fft.irfft(np.fft.rfft({a}.astype(float) % 7, axis={x}) ** 2, {a}.shape[{x}], {x}))",
     *("vmap(lambda row: row.sum() - row)({a})", "grad(lambda y: (y * y[::-1]).sum())({a} * 1.0)"),
     "scan(lambda total, row: ((total + row) % 5, total), {a}[0] * 1, {a} * 1)[1]",
 )
@@ -75,6 +77,7 @@ STATEMENTS = (
     *("{a}[{a} > 0] = np.arange(({a} > 0).sum())", "np.add.at({a}, {b}.astype(int) % len({a}), 1)"),
     "for i in range(1, len({a})):\n        {a}[i] = ({a}[i] + {a}[i - 1]) % 5",
     "for i in range(len({a})):\n        {a}[i] = {a}[: i + 1].sum(0) % 3 + i",
+    "{a} = {a}.flatten()\n    while abs({a}).sum() > 9:\n        {a} = {a}[{a} < {a}.max()][1:]",
     "for i in range({n}):\n        {a}[...] = ({a} + i) % 4",
     "for row in {b}:\n        {a}[...] = ({a} + row.sum()) % 4",
     "for i in range(len({a})):\n        {a}[i] = np.sort({b}[{b} > i - 2])[:2].sum() % 5",

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusecl.ir import build
 from fusecl.ir.errors import DTypeError, ShapeError
 from fusecl.ir.graph import DType, Node
-from fusecl.ir.region import Shape
-from fusecl.ir.sizes import is_size, shapes_agree
+from fusecl.ir.region import Region, Shape
+from fusecl.ir.sizes import is_counted, is_size, shapes_agree
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, is_weak, wrap
 from fusecl.tracer.arrays.constants import checked_dtype
@@ -95,7 +96,13 @@ class Values(NamedTuple):
         return structure.unflatten([None if is_none else next(remaining) for is_none in absent])
 
     def nodes(self) -> list[Node]:
-        return [as_node(leaf, slot.dtype) for leaf, slot in zip(self.leaves, self.slots, strict=True)]
+        """A count that the call checks to agree with the slot's is written as that one."""
+        return [
+            build.view(as_node(leaf, slot.dtype), Region.box([0] * len(slot.shape), slot.shape))
+            if any(map(is_counted, (*slot.shape, *getattr(leaf, "shape", ()))))
+            else as_node(leaf, slot.dtype)
+            for leaf, slot in zip(self.leaves, self.slots, strict=True)
+        ]
 
     def traced(self, nodes: list[Node]) -> Any:
         """The tree with new arrays of these values."""

@@ -12,9 +12,18 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.errors import Error, TracedValueError
 from fusecl.ir.graph import Node
-from fusecl.ir.sizes import Size, formula_of, is_size, spelled
+from fusecl.ir.sizes import Size, formula_of, is_counted, is_size, spelled
 from fusecl.tracer import trees
-from fusecl.tracer.arrays.array import PYTHON_NUMBERS, Form, TracedArray, as_node, axis_order, is_traced, wrap
+from fusecl.tracer.arrays.array import (
+    PYTHON_NUMBERS,
+    Form,
+    TracedArray,
+    as_node,
+    axis_order,
+    is_traced,
+    view_of,
+    wrap,
+)
 from fusecl.tracer.arrays.bounds import value_range
 from fusecl.tracer.arrays.padded import whole
 from fusecl.tracer.arrays.paths import integer
@@ -24,7 +33,8 @@ from fusecl.tracer.control_flow.carry import Slot
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import CELL, UNBOUND, Binding, Marker
-from fusecl.tracer.trace import Trace, active_trace, located, operation, user_source
+from fusecl.tracer.statements.ragged import Ragged, ragged_axes
+from fusecl.tracer.trace import Trace, active_trace, is_differentiated, located, operation, user_source
 
 ANYTHING = Marker("a value that is never used")
 
@@ -132,10 +142,27 @@ def common_slot(leaves: Sequence[Any]) -> Slot | None:
     return Slot(dtype, (), Form.WEAK if all(x.form is Form.WEAK for x in slots) else Form.SCALAR)
 
 
+def _merged_slot(leaves: Sequence[Any], may_be_ragged: bool) -> Slot | Ragged | None:
+    session = current_session()
+    assert session
+    slots = [x if type(x) is Slot else Slot.of(x) for x in leaves if _is_numeric(x)]
+    if len(slots) < len(leaves) or not (axes := ragged_axes(slots, session.sizing)):
+        return common_slot(leaves)
+    is_possible = may_be_ragged and not is_differentiated(session.here)
+    return Ragged.of(slots, axes, session.sizing) if is_possible else None
+
+
 class _Merge:
     """Of one variable."""
 
-    def __init__(self, name: str, samples: Sequence[Sample], outer: Collection[int], is_loose: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        samples: Sequence[Sample],
+        outer: Collection[int],
+        is_loose: bool,
+        may_be_ragged: bool,
+    ) -> None:
         """A leaf that is always the same stays as it is, unless it is a number and the merge `is_loose`.
 
         `outer` has the ids of the leaves that exist outside the bodies. Other arrays have to be handed out.
@@ -145,7 +172,7 @@ class _Merge:
             (x.value.conflict for x in samples if type(x.value) is Unsettled and x.value.conflict), None
         )
         present = [x for x in samples if x.structure is not None]
-        self.first, self.slots = present[0] if present else samples[0], list[Slot | None]()
+        self.first, self.slots = present[0] if present else samples[0], list[Slot | Ragged | None]()
         if other := next((x for x in present if x.structure != self.first.structure), None):
             self._refuse(
                 *(
@@ -160,11 +187,10 @@ class _Merge:
             ) not in outer
             may_change = is_inner or (is_loose and _is_numeric(first) and not _is_array(first))
             is_fixed = not may_change and all(_are_same(first, x) for x in others)
-            self.slots.append(None if is_fixed else common_slot(leaves))
+            self.slots.append(None if is_fixed else _merged_slot(leaves, may_be_ragged))
             if not (is_fixed or self.slots[-1]):
-                self._refuse(
-                    first, next(x for x in others if not (_are_same(first, x) or common_slot([first, x])))
-                )
+                unlike = (x for x in others if not (_are_same(first, x) or _merged_slot([first, x], False)))
+                self._refuse(first, next(unlike, leaves[-1]))
         self.is_void = bool(self.conflict) or not present
         self.is_unchanged = not any(self.slots) and all(x.value is self.first.value for x in present)
 
@@ -175,16 +201,18 @@ class _Merge:
         )
 
     def outline(self) -> Hashable:
-        slots = (x and (x.dtype, spelled(x.shape), x.form) for x in self.slots)
+        slots = (x and (x.dtype, spelled(x.shape), x.form, getattr(x, "axes", ())) for x in self.slots)
         return bool(self.conflict) or (self.is_void, self.is_partial, self.first.structure, *slots)
 
     def hint(self) -> list[Sample]:
         """What stands for the samples when the loop is traced again with other objects."""
+        if any(type(x) is Ragged or (x and any(map(is_counted, x.shape))) for x in self.slots):
+            return []  # The counts will be others.
         leaves = [slot or ANYTHING for slot in self.slots]
         is_useful = not self.is_void and (all(self.slots) or (any(self.slots) and not self.is_partial))
         return [Sample(ANYTHING, self.first.structure, leaves)] if is_useful else []
 
-    def used_slots(self) -> list[tuple[int, Slot]]:
+    def used_slots(self) -> list[tuple[int, Slot | Ragged]]:
         return [] if self.is_void else [(k, slot) for k, slot in enumerate(self.slots) if slot]
 
 
@@ -250,9 +278,12 @@ class Merges:
         samples: Mapping[Binding, Sequence[Sample]],
         outer: Collection[int],
         is_loose: bool,
+        may_be_ragged: bool = True,
     ) -> None:
         self._session = session
-        self.each = {x: _Merge(_title(x), found, outer, is_loose) for x, found in samples.items()}
+        self.each = {
+            x: _Merge(_title(x), found, outer, is_loose, may_be_ragged) for x, found in samples.items()
+        }
 
     def take(self, samples: Mapping[Binding, Sample]) -> Taken:
         taken = Taken([], [], [])
@@ -260,9 +291,11 @@ class Merges:
             sample, count = samples[binding], len(taken.nodes)
             for position, slot in merge.used_slots():
                 leaf = self._session.traced(sample.leaves[position]) if sample.structure else None
-                taken.nodes.append(
-                    build.full(slot.shape, 0, slot.dtype) if leaf is None else as_node(leaf, slot.dtype)
-                )
+                node = build.full(slot.shape, 0, slot.dtype) if leaf is None else as_node(leaf, slot.dtype)
+                taken.nodes.extend(slot.parts(node) if isinstance(slot, Ragged) else [node])
+                if isinstance(slot, Ragged) and leaf is not None:
+                    # As of any view, a write cannot be passed on to an array of another shape.
+                    leaf = view_of(leaf, leaf.shape)
                 if slot.form is Form.ARRAY:
                     taken.arrays.append(leaf)
                     taken.nodes.append(integer(-1) if leaf is None or leaf._path else leaf._storage.number())
@@ -295,7 +328,8 @@ class Merges:
             return UNBOUND if merge.is_partial else ANYTHING
         leaves = list(merge.first.leaves)
         for position, slot in merge.used_slots():
-            leaves[position] = array = wrap(next(nodes), slot.form)
+            node = slot.joined(nodes, self._session.sizing) if isinstance(slot, Ragged) else next(nodes)
+            leaves[position] = array = wrap(node, slot.form)
             if slot.form is Form.ARRAY:
                 array._storage.identity = wrap(next(nodes))._storage
                 storages.append(array._storage)

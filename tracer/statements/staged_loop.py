@@ -29,6 +29,8 @@ from fusecl.tracer.statements.walks import Counter
 from fusecl.tracer.trace import located, operation
 
 _MOST_TRACES = 32
+_FEW_STEPS = 64
+"""So few steps that change a length are unrolled, since counts inside a loop get no rooms."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,9 @@ class StagedLoop:
         return self._session.hints.get(self._hint_key(binding), [])
 
     def _merges(self, samples: dict[Binding, list[Sample]]) -> Merges:
-        return Merges(self._session, samples, leaf_ids(self._initial.values()), is_loose=True)
+        steps, outer = self._counter and self._counter.count(), leaf_ids(self._initial.values())
+        may_be_ragged = not (self._is_optional and type(steps) is int and steps <= _FEW_STEPS)
+        return Merges(self._session, samples, outer, is_loose=True, may_be_ragged=may_be_ragged)
 
     def _trace(self) -> bool:
         """Whether the step left the carried values of the types that it was given."""

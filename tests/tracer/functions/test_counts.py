@@ -11,7 +11,7 @@ from padding import Interpreted
 from fusecl import OutOfMemoryError, UnsupportedError, callback, compile, cond
 
 PROGRAM = """import numpy as np
-from fusecl import grad
+from fusecl import fori_loop, grad
 def program(x, keep):
     at = np.flatnonzero(keep)
     v, m, r = x[at], np.outer(x, x[:3])[at], x.copy()
@@ -48,6 +48,14 @@ STATEMENTS = [
     "return [f(len(v) - 1) + 1 for f in (np.hanning, np.hamming, np.blackman, np.bartlett)]",
     "return np.pad(v, 4, 'reflect'), np.pad(m, 2, 'wrap'), np.pad(v, (0, 3), 'symmetric')",
     "return np.pad(v, (0, 4 - len(v))), np.pad(m, [(len(v), 1), np.array([0, 2])]), np.pad(x, keep.sum())",
+    "return np.sort(x[:0][at[at > 2]]), m[:, :0][:, np.arange(6)[x > 9]]",
+    "return np.broadcast_to(x[:1], (len(v) - 2, 1)) + 0",
+    "return np.linspace(0, 1, len(v) - 2)",
+    "return np.vander(x, len(v) - 1)",
+    "w = x[keep]; return np.split(x, [len(v)]), np.c_[w, w], np.r_[w, 1], np.split(v, 2)",
+    "w = x[keep]; return np.sort(w), w.std(ddof=1), w.argmax(), np.ones_like(w)",
+    "d = np.outer(v, x); np.fill_diagonal(d, 0); return d",
+    "return fori_loop(0, 3, lambda _, u: u + x[np.flatnonzero(keep * 2)], v)",
     "return np.lib.stride_tricks.sliding_window_view(v, 3).sum(1)",
     "return [f(v, x[:4], mode) for f in (np.convolve, np.correlate) for mode in ('same', 'valid', 'full')]",
     "return np.int64(3)[np.int64(3) > keep.sum()]",
@@ -119,6 +127,16 @@ def test_a_squeezed_count_may_have_to_be_a_number(interpreted):
     with pytest.raises(TypeError, match=r"test_counts\.py"):
         compiled(one, two)
     assert compiled(one, one[::-1] * 2) == 6
+
+
+def test_a_chain_of_broadcasts_has_a_short_length(interpreted):
+    def chain(x):
+        total = np.sort(x[x > 0])
+        for least in (1, 2, 3, 4, 5, 6, 1, 2, 3):
+            total = total + np.sort(x[x > least])
+        return total, len(total.shape[0].formula.symbols)
+
+    assert_same(compile(chain)(np.array([7.0, 0, 8])), (np.array([70.0, 80]), 14))
 
 
 def test_slices_of_one_length_are_known_to_agree():
