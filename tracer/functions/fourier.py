@@ -9,8 +9,8 @@ from fusecl.ir import build
 from fusecl.ir.errors import ArgumentError, DTypeError
 from fusecl.ir.graph import Node
 from fusecl.ir.primitives.fourier import Domain
-from fusecl.ir.sizes import are_same, greatest, is_counted, is_zero, least, on_device
-from fusecl.tracer.arrays.array import as_node, wrap
+from fusecl.ir.sizes import are_same, as_plain, greatest, is_counted, is_zero, least, on_device
+from fusecl.tracer.arrays.array import as_node, is_traced, wrap
 from fusecl.tracer.arrays.integers import DivisionByZeroError
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -103,21 +103,15 @@ def _register_several_axes(
         return deliver(a, out, "same_kind")
 
 
-def _frequencies(cycles: Array, n: int, d: Array, device: Any) -> Array:
-    choice("device", device, ("cpu", None))
-    require_at_least(n, 1, "a signal of no elements has no frequencies", DivisionByZeroError)
-    return cycles * (1.0 / (on_device(n) * d))
-
-
-@implements(np.fft.fftfreq)
-def fftfreq(n: Any, d: Array = 1.0, device: Any = None) -> Array:
-    k = positions(checked_shape(n := integer(n)), 0)
-    return _frequencies(np.where(2 * k < n, k, k - n), n, d, device)
-
-
-@implements(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Array = 1.0, device: Any = None) -> Array:
-    return _frequencies(positions(checked_shape((n := integer(n)) // 2 + 1), 0), n, d, device)
+def _register_frequencies(function: Any, is_half: bool) -> None:
+    @implements(function)
+    def frequencies(n: Any, d: Array = 1.0, device: Any = None) -> Array:
+        choice("device", device, ("cpu", None))
+        if not is_counted(n := _unless_counted(integer(n))) and not is_traced(d):
+            return function(n, as_plain(d))
+        require_at_least(n, 1, "a signal of no elements has no frequencies", DivisionByZeroError)
+        k = positions(checked_shape(n // 2 + 1 if is_half else n), 0)
+        return (k if is_half else np.where(2 * k < n, k, k - n)) * (1.0 / (on_device(n) * d))
 
 
 def _register_shift(function: Any, direction: int) -> None:
@@ -136,5 +130,7 @@ for _name, _sign, _others in (
     _register_one_axis(getattr(np.fft, _name), _sign, is_real="r" in _name)
     _register_several_axes(getattr(np.fft, f"{_name}2"), (-2, -1), getattr(np.fft, _name), _others)
     _register_several_axes(getattr(np.fft, f"{_name}n"), None, getattr(np.fft, _name), _others)
+_register_frequencies(np.fft.fftfreq, is_half=False)
+_register_frequencies(np.fft.rfftfreq, is_half=True)
 _register_shift(np.fft.fftshift, 1)
 _register_shift(np.fft.ifftshift, -1)

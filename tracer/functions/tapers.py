@@ -1,11 +1,11 @@
-"""The windows that taper a signal, for a length that is not fixed."""
+"""The windows that taper a signal, for a length that the data decide."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fusecl.ir.sizes import greatest, on_device
+from fusecl.ir.sizes import greatest, is_counted, on_device
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import Array, integer, positions
 
@@ -15,7 +15,9 @@ def _register(function: Any, height: Callable[[Array], Array]) -> None:
 
     @implements(function)
     def taper(M: Any) -> Array:
-        gaps = on_device((length := greatest(integer(M), 0)) - 1)
+        if not is_counted(M := integer(M)):
+            return function(int(M))  # The transform that follows needs the value too.
+        gaps = on_device((length := greatest(M, 0)) - 1)
         places = (2 * positions((length,), 0) - gaps) / np.maximum(gaps, 1)
         return np.where(gaps == 0, 1.0, height(places))
 
