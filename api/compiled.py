@@ -99,7 +99,7 @@ class Compiled:
                 runs.append(seconds)
             except Outgrown as outgrown:
                 rooms = self._cache.grow(entry, args, kwargs, outgrown.rooms, rooms)
-        return profile_of(runs)
+        return profile_of(runs, entry.sized.fullness)
 
     def cache_info(self) -> CacheInfo:
         """How often the function was traced, and how many plans were built, since `cache_clear`."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from fusecl.ir.graph import Graph, Node, subgraphs, unseen_ancestors
 from fusecl.ir.primitives import primitive_of
 from fusecl.ir.primitives.control import Loop, passed
+from fusecl.ir.sizes import typical
 from fusecl.ir.surgery import cut
 
 
@@ -66,9 +67,8 @@ def reads_first(outputs: Iterable[Node]) -> list[Node]:
             users[operand].append(position)
     readers = Counter(x for node in nodes for x in set(map(stored, node.inputs)))
     # Fusion will compute such a reader only where it is used.
-    read_late = {
-        stored(x.inputs[0]) for x in nodes if x.op in ("gather", "view") and 2 * x.size > x.inputs[0].size
-    }
+    parts = (x for x in nodes if x.op in ("gather", "view"))
+    read_late = {stored(x.inputs[0]) for x in parts if 2 * typical(x.size) > typical(x.inputs[0].size)}
     missing = [len(set(node.inputs)) for node in nodes]
     ready = [position for position, count in enumerate(missing) if not count]
     waiting: dict[int, Node] = {}

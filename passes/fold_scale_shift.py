@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node
-from fusecl.ir.target import Target
 
 _AFFINE = ("add", "subtract", "multiply", "divide")
 
 
-def fold_scale_shift(graph: Graph, target: Target) -> Graph:
+def fold_scale_shift(graph: Graph) -> Graph:
     """Turn per-channel constant arithmetic after a conv with constant weights into new weights and a bias."""
     users, outputs = graph.users(), set(graph.outputs.values())
     chains: dict[Node, list[Node]] = {}
@@ -36,7 +35,7 @@ def fold_scale_shift(graph: Graph, target: Target) -> Graph:
         if original not in chains:
             return node
         with np.errstate(all="ignore"):
-            return _folded(current[chains[original][0]], chains[original], target) or node
+            return _folded(current[chains[original][0]], chains[original]) or node
 
     return graph.rewrite(fold)
 
@@ -64,7 +63,7 @@ def _is_affine(node: Node, value: Node) -> bool:
     return is_per_channel and (node.op != "divide" or node.inputs[0] is value)
 
 
-def _folded(conv: Node, chain: list[Node], target: Target) -> Node | None:
+def _folded(conv: Node, chain: list[Node]) -> Node | None:
     channels = conv.shape[1]
     scale: NDArray[Any] = np.ones(channels)
     shift: NDArray[Any] = np.zeros(channels)
@@ -86,7 +85,7 @@ def _folded(conv: Node, chain: list[Node], target: Target) -> Node | None:
     # An infinite scale would give inf - inf inside the sum, where the original gives inf.
     if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
         return None
-    if chain[-1].dtype == np.float16 and not target.is_cpu:
+    if chain[-1].dtype == np.float16:
         weights = _as_halves(weights)
     with build.at(conv.source):
         result = conv.with_inputs([x, build.constant(weights)])

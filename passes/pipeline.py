@@ -94,7 +94,7 @@ def run_passes(
         ("place_loops", partial(place_loops, target=target)),
         ("interleave_rows", partial(interleave_rows, target=target)),
         ("unroll_steps", unroll_steps),
-        ("fold_scale_shift", partial(fold_scale_shift, target=target)),
+        ("fold_scale_shift", fold_scale_shift),
         ("share_prefixes", share_prefixes),
         ("join_products", partial(join_products, target=target)),
         ("expand_thin_products", partial(expand_thin_products, target=target)),

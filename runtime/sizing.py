@@ -54,8 +54,12 @@ class CallSizes:
         self._device, self._shapes, self._values = device, edges.shapes, values
         self.scalars = {slot: np.int64(formula.value(values)) for slot, formula in plan.formulas.items()}
         lent = {*plan.constants, *plan.inputs}
-        self.own = [(slot, n) for slot, n in slot_bytes(plan, edges, values).items() if slot not in lent]
+        nbytes, unpadded = slot_bytes(plan, edges, values), [plan.inputs[k] for k in edges.inputs]
+        self.own = [(slot, n) for slot, n in nbytes.items() if slot not in lent]
         """The slots that a call takes from the pool, with their bytes."""
+        taken, room = (sum(sizes[slot] for slot in unpadded) for sizes in (nbytes, plan.sizes))
+        self.fullness = taken / room if room else 1.0
+        """The share of their bounds that the arguments fill."""
         effects = {*graph.writes, *graph.checks}
         described = {name: x for name, x in plan.outputs.items() if name not in effects}
         self._counted = {

@@ -45,12 +45,12 @@ def copied_arguments(values: Sequence[Any], written: Collection[int]) -> list[An
     return [copy.copy(value) if position in written else value for position, value in enumerate(values)]
 
 
-def profile_of(runs: Sequence[Mapping[Launch, Sequence[float]]]) -> Profile:
-    """Each kernel's time is its median over the runs."""
+def profile_of(runs: Sequence[Mapping[Launch, Sequence[float]]], fullness: float) -> Profile:
+    """Each kernel's time is its median over the runs. A launch states its work at the plan's bounds."""
     kernels = []
     for launch, times in runs[0].items():
         seconds = statistics.median(sum(run[launch]) for run in runs)
-        rate = len(times) / max(seconds, 1e-9) / 1e9
+        rate = fullness * len(times) / max(seconds, 1e-9) / 1e9
         rates = launch.flops * rate, launch.traffic * rate
         kernels.append(KernelProfile(launch.kernel, launch.operations, len(times), seconds, *rates))
     return Profile(kernels)

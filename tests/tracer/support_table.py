@@ -26,7 +26,7 @@ TOPICS = {
     "Differences and convolution": ["calculus"],
     "Sorting and searching": ["sorting", "sets"],
     "Products and linear algebra": ["products", "einsum", "matrices", "solvers"],
-    "Fourier transforms": ["fourier"],
+    "Fourier transforms": ["fourier", "tapers"],
 }
 INTRODUCTION = """\
 # NumPy support

@@ -202,3 +202,9 @@ def test_profile_gives_rates_and_changes_no_argument():
 def test_profile_counts_the_launches_in_a_loop():
     compiled = compile(lambda x: fusecl.fori_loop(0, 7, lambda _, y: np.tanh(y @ y), x))
     assert [x.launches for x in compiled.profile(np.eye(32, dtype="f4")) if "matmul" in x.operations] == [7]
+
+
+def test_rates_count_the_call_and_not_the_bounds_of_its_plan():
+    x = np.ones((70, 300), np.float32)
+    (kernel,) = fusecl.compile(np.negative, dynamic=True).profile(x)
+    assert kernel.gbps * 1e9 * kernel.seconds == pytest.approx(2 * x.nbytes)

@@ -40,7 +40,7 @@ def test_every_pass_keeps_the_values(name, target):
     [
         (smooth, [(999,)], "work_item", "work_item"),
         (smooth, [(99, 5000)], "parallel work_item x16", "parallel work_item"),
-        (linear_filter, [(100, 100), (99,)], "work_item", "work_group x128"),
+        (linear_filter, [(100, 100), (99,)], "work_item", "work_group x1024"),
         (heat, [(5000,)], "work_item", "work_group x1024"),
         (linear_filter, [(2000, 2000), (99,)], "host", "host"),
         (heat, [(2**22,)], "host", "host"),
