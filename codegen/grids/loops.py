@@ -23,6 +23,8 @@ class Loop:
     unroll: int = 1
     limit: Expr | None = None
     """A run-time extent. Passes beyond it are left out, but the last one may run past it."""
+    is_backward: str | None = None
+    """A condition under which the passes of a loop without a limit go from the last to the first."""
 
     @property
     def variable(self) -> Var:
@@ -126,6 +128,9 @@ def walk(
                 share = (shares or {}).get(loop)
                 needed = loop.limit and (loop.limit + size - 1 - done) // size
                 scope, trip = _open(emitter, stack, step.scope, trips, share, needed, is_remainder=done > 0)
+                if loop.is_backward:
+                    turned = f"{loop.is_backward} ? {trips - 1} - ({trip}) : {trip}"
+                    trip = emitter.variable(scope, turned, trips)
                 places = _spread(emitter, step.places, part, trip * size + done)
                 yield from walk(emitter, Body(scope, places), loops[1:], shares)
             done += trips * size

@@ -1,5 +1,6 @@
 """Inside a loop's kernel, one work-item or one work-group computes each array by itself."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +18,7 @@ _LOADED_AT_ONCE = 4
 _ROWS_AT_ONCE = 4
 """Their sums do not wait for each other."""
 _SMALL_SUM = 9
+_LEAST_ALTERNATED_WORK = 2**17
 _SHORTEST_SHARED_ROW = 16
 _FEWEST_TERMS = 2
 """For each member of a row's team."""
@@ -41,10 +43,12 @@ class ItemGrid(Grid):
         if has_vectors and (chosen := pattern.vectorised(free)):
             chosen = self._change(chosen, width=pattern.width(chosen))
             if chosen in self.parallel and self._tile(chosen):
+                self._alternate()
                 return
         elif has_vectors and self.parallel and not owned and any(not x.is_short for x in pattern.folds):
             rows = self.parallel[-1]
             self._change(rows, unroll=min(_ROWS_AT_ONCE, rows.trips))
+            self._alternate()
             return
         # An array stays in registers only if all its indices are known.
         loops = [*self.parallel, *self.owned] if lanes is None else self.parallel
@@ -70,6 +74,12 @@ class ItemGrid(Grid):
         for loop in (columns, *others[-1:]):
             self._change(loop, unroll=min(self.emitter.target.tile_vectors, loop.trips))
         return True
+
+    def _alternate(self) -> None:
+        """Each step starts where the last one ended, and so finds that part of a matrix in the cache."""
+        first, counters = self.parallel[0], self.emitter.memory.counters
+        if counters and not first.limit and self.pattern.work >= _LEAST_ALTERNATED_WORK:
+            self.parallel[0] = dataclasses.replace(first, is_backward=f"({counters[-1]} & 1)")
 
     def items(self) -> Iterator[Body]:
         return walk(self.emitter, Body(self.emitter.root, [{}]), self.parallel)

@@ -19,8 +19,8 @@ from fusecl.passes.algorithms.complex_math import Real, where
 _LONGEST_ROW = 16384
 """Along the last axis, where the lanes of several accumulators share the terms."""
 _LONGEST_COLUMN = 256
-_LONGEST_SHARED_COLUMN = 1024
-"""Where there are too few columns for a GPU, a team takes each."""
+_LONGEST_WHOLE_COLUMN = 1024
+"""Where a GPU has too few columns, a team takes each. A CPU would lose more by padding it to whole chunks."""
 _SHORTEST_CHUNK = 32
 _LANES = 16
 _SEARCHED_CHUNK = 4096
@@ -128,11 +128,12 @@ def _split_reduce(node: Node, target: Target) -> Node:
     if not is_row and not target.is_cpu:
         longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
         if x.size < _SHORTEST_CHUNK * target.busy_items:
-            longest = _LONGEST_SHARED_COLUMN
+            longest = _LONGEST_WHOLE_COLUMN
     rounds = x.dtype.kind == "f" and combine == "add"
     is_streamed = crosses_long_rows(node, target) and len(axes) == 1 and length > _STREAMED_ROWS**2
     is_busy = not rounds and node.size >= target.busy_items * target.lanes(x.dtype)
-    if not is_streamed and (length <= longest or is_busy):
+    is_short = length <= max(longest, _LONGEST_WHOLE_COLUMN * target.is_cpu)
+    if not is_streamed and (is_short or is_busy):
         return node
     longest = _STREAMED_ROWS if is_streamed else longest
     if x.dtype == np.float16:

@@ -134,6 +134,13 @@ def attention(q, k, v):
     return nn.scaled_dot_product_attention(q, k, v)
 
 
+def powers(a):
+    x = a[0]
+    for _ in range(21):
+        x = np.sign(x @ np.sign(a))
+    return x
+
+
 def centred(x):
     return x - x.max(1, keepdims=True)
 
@@ -142,7 +149,7 @@ ROWS, PRODUCTS = "split_reductions._LONGEST_ROW", "split_reductions._LONGEST_PRO
 KERNELS = {
     "rows": (ROWS, 1, "native", lambda n: (row_sums, (2, n))),
     "searches": (ROWS, 4, "native", lambda n: (np.argmin, (n,))),
-    "columns": ("_LONGEST_COLUMN", 1, "native", lambda n: (lambda x: x.sum(0), (n, 35))),
+    "columns": ("_LONGEST_WHOLE_COLUMN", 1, "native", lambda n: (lambda x: x.sum(0), (n, 35))),
     "scans": ("_SHORTEST_CHUNK", 4, "gpu", lambda n: (np.cumsum, (n,))),
     "deep products": (PRODUCTS, 2, "native", lambda n: (np.matmul, (5, n), (n, 6))),
     "thin products": ("_SMALLEST_TILE", 1 / 2, "native", lambda n: (np.matmul, (2, 9), (9, n))),
@@ -157,6 +164,7 @@ KERNELS = {
 """A threshold, a multiple of it, a kind of device, and for a size the function and its arguments' shapes."""
 MORE_KERNELS = {
     "idle products": (PRODUCTS, 1 / 2, "gpu", lambda n: (np.matmul, (5, n), (n, 6))),
+    "alternating steps": ("_LEAST_ALTERNATED_WORK", 1 / 1024, "native", lambda n: (powers, (3 * n, 3 * n))),
     "rows on a GPU": (ROWS, 1, "gpu", lambda n: (row_sums, (2, n))),
     "columns on a GPU": ("_SHORTEST_CHUNK", 1, "gpu", lambda n: (lambda x: x.sum(0), (n, 35))),
     "fused rows": ("partition._SMALL", 1, "native", lambda n: (centred, (2, n))),
