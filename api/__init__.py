@@ -1,12 +1,12 @@
 """Compile NumPy functions to fused OpenCL kernels. The names in `__all__` are the public surface."""
 
 from importlib import metadata as _metadata
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from fusecl import array_api, nn, testing
 from fusecl.arguments import Spec
 from fusecl.compiled import Compiled, RetracingWarning, StaleCaptureWarning, compile
 from fusecl.importers import load_model
-from fusecl.inspection.lowered import Lowered
 from fusecl.ir.errors import (
     ArgumentError,
     AxisError,
@@ -30,6 +30,19 @@ from fusecl.tracer.callbacks.staged import callback
 from fusecl.tracer.control_flow import cond, fori_loop, scan, while_loop
 from fusecl.tracer.frontend.frozen_draws import FrozenRandomWarning
 from fusecl.transforms import grad, jvp, stop_gradient, value_and_grad, vjp, vmap
+
+if _TYPE_CHECKING:
+    from fusecl.inspection.lowered import Lowered
+else:
+
+    def __getattr__(name: str) -> type:
+        """`Lowered` brings the passes and the code generator, which a stored plan does not need."""
+        if name != "Lowered":
+            raise AttributeError(f"module 'fusecl' has no attribute {name!r}")
+        from fusecl.inspection.lowered import Lowered
+
+        return Lowered
+
 
 __version__ = _metadata.version("fusecl")
 

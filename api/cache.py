@@ -1,16 +1,20 @@
-"""What a compiled function has traced and built, and how it gets what a call needs."""
+"""What a compiled function has traced and built, and how it gets what a call needs.
+
+The passes and the code generator are imported late, since a model with a stored plan starts without them.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import functools
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fusecl.arguments import Binder, Call, Place, Rebind, Spec
 from fusecl.entry import Entry
 from fusecl.families import Family, SharedTrace, Symbols
-from fusecl.inspection.lowered import Lowered, built
 from fusecl.ir.errors import OutOfMemoryError
 from fusecl.ir.formula import Values
 from fusecl.ir.guards import Guard
@@ -22,6 +26,9 @@ from fusecl.stored.catalogue import Catalogue, catalogue_for, is_stored
 from fusecl.tracer.boundary import Traced, trace_function
 from fusecl.tracer.state.reads import Changed
 from fusecl.tracer.trace import user_source
+
+if TYPE_CHECKING:
+    from fusecl.inspection.lowered import Lowered
 
 _TRACES_BEFORE_WARNING = 8
 _MOST_SIGNATURES = 256
@@ -138,6 +145,7 @@ class Cache:
 
     def lowered(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
         """A call that a trace with run-time sizes serves is shown as it would run."""
+        from fusecl.inspection.lowered import Lowered
 
         def lower(trace: SharedTrace, call: Call, _: object = None) -> Lowered:
             values = trace.values(call)
@@ -186,6 +194,8 @@ class Cache:
         wanted = trace.with_rooms(trace.sizes(values, call.objects), rooms or {}, device)
 
         def build(symbols: Symbols, bounds: Bounds) -> Executable:
+            from fusecl.inspection.lowered import built
+
             catalogue, own_rooms = self._catalogue(call), {k: wanted[k] for k in trace.rooms}
             keep = functools.partial(catalogue.add, trace, own_rooms, bounds) if catalogue else None
             executable = built(trace.traced.graph, self._options, device, symbols, keep)

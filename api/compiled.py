@@ -8,7 +8,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from fusecl import reference
 from fusecl.arguments import Binder, Call, Live, Spec, Static, quick_call
 from fusecl.cache import Cache, RetracingWarning
 from fusecl.entry import Entry, StaleCaptureWarning
-from fusecl.inspection.lowered import Lowered
 from fusecl.inspection.profiling import RUNS, Profile, copied_arguments, profile_of
 from fusecl.ir.errors import ArgumentError, DeviceError, DTypeError
 from fusecl.ir.plan import Launch
@@ -27,6 +26,9 @@ from fusecl.runtime.sizing import Outgrown
 from fusecl.tracer.boundary import call_inline
 from fusecl.tracer.frontend.calls import entry_point, numba_source
 from fusecl.tracer.trace import current_trace
+
+if TYPE_CHECKING:
+    from fusecl.inspection.lowered import Lowered
 
 __all__ = ["Compiled", "RetracingWarning", "StaleCaptureWarning", "compile"]
 

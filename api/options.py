@@ -8,7 +8,6 @@ from typing import Any
 
 from fusecl.ir.errors import ArgumentError, LayoutError
 from fusecl.ir.layout import rank_of
-from fusecl.passes.pipeline import OPTIONAL
 from fusecl.runtime.device import Device
 
 
@@ -43,6 +42,8 @@ class Options:
         _require_among("dynamic", self.dynamic, ("auto", True, False))
         _require_among("tune", self.tune, (False, True))
         for name in self.disable:
+            from fusecl.passes.pipeline import OPTIONAL
+
             _require_among("a pass in disable", name, OPTIONAL)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fusecl.importers import fingerprint
 from fusecl.importers.arrays import checked_shape
 from fusecl.importers.errors import MissingFileError, ModelError
+from fusecl.runtime import threads
 
 MAX_FILE_BYTES = 2**31
 """For the file that describes the graph. It is also the most that Protocol Buffers can hold."""
@@ -28,13 +29,20 @@ def _reading(what: str) -> Iterator[None]:
         raise ModelError(f"{what} cannot be read: {error.strerror}") from error
 
 
-def read_description(path: Path) -> bytes:
+def read_description(path: Path) -> list[bytes]:
+    """In pieces, which the cores read at once."""
+
+    def piece(start: int) -> bytes:
+        with path.open("rb") as file:
+            file.seek(start)
+            return file.read(fingerprint.PIECE_BYTES)
+
     with _reading("the file"):
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise ModelError(f"the file has {size:,} bytes, and the limit is 2 GiB. Store the weights apart")
-        content = path.read_bytes()
-    fingerprint.note(content)
-    return content
+        pieces = threads.mapped(piece, range(0, max(size, 1), fingerprint.PIECE_BYTES))
+    fingerprint.note(*pieces)
+    return pieces
 
 
 def weights_path(model: Path, location: str) -> Path:

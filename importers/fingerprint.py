@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from fusecl.runtime import threads
 
-_PIECE_BYTES = 8 * 2**20
+PIECE_BYTES = 8 * 2**20
 
 _digests: ContextVar[list[bytes] | None] = ContextVar("digests", default=None)
 
@@ -16,11 +16,11 @@ def _digest(piece: memoryview) -> bytes:
     return hashlib.sha256(piece).digest()
 
 
-def note(content: bytes | memoryview) -> None:
+def note(*contents: bytes | memoryview) -> None:
     """Of the very bytes that the model is made from, since the file may change afterwards."""
     if (digests := _digests.get()) is None:
         return
-    pieces = [memoryview(content)[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
+    pieces = [memoryview(x)[at : at + PIECE_BYTES] for x in contents for at in range(0, len(x), PIECE_BYTES)]
     digests += threads.mapped(_digest, pieces)
 
 

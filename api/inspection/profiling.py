@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tabulate import tabulate
-
 from fusecl.ir.plan import Launch
 
 
@@ -32,6 +30,8 @@ class Profile(tuple[KernelProfile, ...]):
         return sum(kernel.seconds for kernel in self)
 
     def __repr__(self) -> str:
+        from tabulate import tabulate  # Only here, so that other programs start sooner.
+
         rows: list[Sequence[object]] = [(k.name, k.launches, k.seconds * 1e3, k.gflops, k.gbps) for k in self]
         rows.append(("total", sum(kernel.launches for kernel in self), self.seconds * 1e3))
         headers = ("kernel", "launches", "ms", "GFLOP/s", "GB/s")

@@ -29,13 +29,13 @@ def read(path: Path, outputs: Sequence[str] | None = None) -> Model:
         raise UnsupportedError("reading ONNX needs `pip install 'fusecl[onnx]'`")
     # Another install of it may define other operators as functions.
     fingerprint.note(str(os.stat(package.origin).st_mtime_ns).encode())
-    content = read_description(path)
+    pieces = read_description(path)
     key = disk_cache.key_of(whole := fingerprint.so_far(), outputs, release())
     if text := disk_cache.read(key, disk_cache.PLANS):
         *infos, static = json.loads(text)
         inputs, results = ([_info(**fields) for fields in side] for side in infos)
-        return deferred(path.stem, inputs, results, static, functools.partial(_graph, content, path, outputs))
-    model = _parsed(content, path, outputs)
+        return deferred(path.stem, inputs, results, static, functools.partial(_graph, pieces, path, outputs))
+    model = _parsed(pieces, path, outputs)
     if fingerprint.so_far() == whole:  # Else its weights are in other files, which only parsing finds.
         infos = [list(map(dataclasses.asdict, side)) for side in (model.inputs, model.outputs)]
         disk_cache.write(
@@ -50,11 +50,11 @@ def _info(dtype: str | None, shape: list[Any] | None, **others: Any) -> TensorIn
     )
 
 
-def _parsed(content: bytes, path: Path, outputs: Sequence[str] | None) -> Model:
+def _parsed(pieces: list[bytes], path: Path, outputs: Sequence[str] | None) -> Model:
     from fusecl.importers.onnx.reader import parse
 
-    return parse(content, path, outputs)
+    return parse(b"".join(pieces), path, outputs)
 
 
-def _graph(content: bytes, path: Path, outputs: Sequence[str] | None) -> Graph:
-    return _parsed(content, path, outputs)._graph
+def _graph(pieces: list[bytes], path: Path, outputs: Sequence[str] | None) -> Graph:
+    return _parsed(pieces, path, outputs)._graph

@@ -69,7 +69,7 @@ def _infos(net: Net, named: Named, role: str) -> list[TensorInfo]:
 
 def read(path: Path, outputs: Sequence[str] | None = None) -> Model:
     """`outputs` names any tensors or layers. What they do not need is left out, inputs included."""
-    root = parsed(read_description(path))
+    root = parsed(b"".join(read_description(path)))
     net, weights = Net(root), Weights(path)
     results = [_output(net, x) for x in net.of_kind("Result")] if outputs is None else _chosen(net, outputs)
     values = [value for _, value in results]

@@ -42,7 +42,7 @@ def device():
 
 @pytest.fixture
 def interpreted(monkeypatch):
-    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**13)
 
 

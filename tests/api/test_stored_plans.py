@@ -72,7 +72,7 @@ try:
     compiled(x, np.arange(3) + 6)
 except IndexError as error:
     print(error)
-print(compiled.cache_info(), "onnx" in sys.modules)
+print(compiled.cache_info(), bool({{"onnx", "fusecl.codegen.program"}} & sys.modules.keys()))
 """).splitlines()
     np.testing.assert_allclose(json.loads(printed[0]), np.maximum(WEIGHT.sum(0), 0), 1e-5)
     assert "Gather node 'picked'" in printed[1] and printed[2] == "CacheInfo(traces=0, builds=1) False"

@@ -69,7 +69,7 @@ def test_on_the_device(first):
 
 @PARTS
 def test_as_padded(first, monkeypatch):
-    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**11)
     for seed in seeds(first):
         check_seed(seed)

@@ -133,12 +133,10 @@ def unique(
 
 
 def _register_unique(function: Any, *wanted: bool) -> None:
-    named = type(function(np.zeros(0)))
-
     @implements(function)
     def standard(x: Array) -> Any:
         results = unique(x, *wanted, equal_nan=False)
-        return named(*results) if wanted else results
+        return type(function(np.zeros(0)))(*results) if wanted else results
 
 
 _register_unique(np.unique_values)

@@ -64,7 +64,7 @@ STATEMENTS = [
 
 @pytest.fixture
 def interpreted(monkeypatch):
-    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**11)
 
 
@@ -233,7 +233,7 @@ def test_a_write_to_flattened_coordinates_never_reaches_them(indices, monkeypatc
         flat += 100
         return found, flat
 
-    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     a = np.arange(12).reshape(3, 4)
     try:
         assert_same(compile(program)(a), program(a))

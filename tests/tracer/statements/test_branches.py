@@ -227,7 +227,7 @@ def writes_to_a_broadcast(x):
     ],
 )
 def test_what_numpy_refuses_raises_only_if_its_line_runs(program, error, message, dynamic, monkeypatch):
-    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     compiled = fusecl.compile(program, dynamic=dynamic)
     with pytest.raises(error, match=rf"test_branches.py:\d+: .*{message}"):
         compiled(VECTORS[3])

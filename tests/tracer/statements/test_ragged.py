@@ -77,7 +77,7 @@ def filters_in_many_steps(x):
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_as_padded(program, dynamic, monkeypatch):
-    monkeypatch.setattr("fusecl.cache.built", Interpreted)
+    monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**9)
     compiled = fusecl.compile(program, dynamic=dynamic)
     for x in VECTORS:

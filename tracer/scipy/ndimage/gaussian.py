@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import hermite_e
 
 from fusecl.ir.errors import ArgumentError
 from fusecl.ir.sizes import typical
@@ -39,7 +38,7 @@ def _weights(sigma: Any, order: int, radius: int, reach: Any = None) -> Array:
     if not order:
         return bell
     factor = 0.0
-    for coefficient in hermite_e.herme2poly([0] * order + [1])[::-1]:
+    for coefficient in np.polynomial.hermite_e.herme2poly([0] * order + [1])[::-1]:
         factor = factor * (offsets / sigma) + coefficient
     return factor / sigma**order * bell
 
