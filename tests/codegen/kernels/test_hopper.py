@@ -80,7 +80,7 @@ def test_attention():
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x - x.max(1, keepdims=True), lambda x: x[1:-1, 2:] + x[2:, :-2], lambda x: x - x.sum(0)],
+    [lambda x: x - x.max(1, keepdims=True), lambda x: x[1:, 4:] + x[:-1, 1:-3], lambda x: x - x.sum(0)],
     ids=["rows", "stencil", "columns"],
 )
 def test_vectors_of_unpadded_rows(function):
