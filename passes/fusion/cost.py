@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.primitives import Kind, Placement, kind_of, placement_of, primitive_of
+from fusecl.ir.region import Region
 from fusecl.ir.spans import is_masked
 from fusecl.ir.target import Target
 
@@ -194,6 +195,17 @@ def _memory_bound(graph: Graph, users: dict[Node, list[Node]], target: Target) -
     }
 
 
+def _keeps_memory_order(node: Node) -> bool:
+    """Whether it is a transposition that its layout undoes, as after a layer on an image's channels."""
+    if node.op != "view" or not node.layout or node.inputs[0].layout:
+        return False
+    order = node.layout.order
+    if len(order) != node.ndim or tuple(node.shape[k] for k in order) != node.inputs[0].shape:
+        return False
+    axes = [order.index(k) for k in range(node.ndim)]
+    return bool(node.attrs["region"] == Region.of_axes(node.ndim, node.shape, axes))
+
+
 def _epilogue(
     anchor: Node,
     users: dict[Node, list[Node]],
@@ -203,20 +215,25 @@ def _epilogue(
 ) -> list[Node]:
     """The longest run of elementwise nodes after `anchor` of which only the last is needed elsewhere."""
     chain, length, pending = [anchor], 1, set[Node]()
+    shape, is_turned = anchor.shape, False
     while chain[-1] not in outputs and chain[-1].op != "reorder" and len(chain) < _LONGEST_EPILOGUE:
         pending.update(users[chain[-1]])
         node = min(pending, key=position.__getitem__)
         pending.remove(node)
+        if anchor.op == "matmul" and not pending and not is_turned and _keeps_memory_order(node):
+            chain.append(node)
+            is_turned, shape = True, node.shape
+            continue
         if (
             node.op == "attend"
-            and not pending
+            and not (pending or is_turned)
             and node.inputs[0] is chain[-1]
             and node.inputs[1] not in chain
         ):
             return [*chain, node] if node not in taken else chain[:length]
         if (
             kind_of(node) is not Kind.ELEMENTWISE
-            or node.shape != anchor.shape
+            or node.shape != shape
             or node in taken
             or is_unfolded_reorder(node)
         ):

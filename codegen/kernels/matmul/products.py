@@ -19,7 +19,7 @@ from fusecl.codegen.kernel_ir.statements import Define
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
 from fusecl.ir.access import Bound, broadcast_index
 from fusecl.ir.formula import Formula
-from fusecl.ir.graph import Limits, Node
+from fusecl.ir.graph import Graph, Limits, Node
 from fusecl.ir.index import ZERO, Expr, Index, unflatten
 from fusecl.ir.primitives.contraction import DEPTH_GRAIN, is_byte, is_depthwise
 from fusecl.ir.region import Shape
@@ -97,6 +97,17 @@ def _has_small_weights(product: Product, fused: Fused) -> bool:
     return is_mixed and weights.min() >= -_SMALL_WEIGHT and weights.max() <= _SMALL_WEIGHT
 
 
+def _result_axes(body: Graph, anchor: Node, root: Node) -> Sequence[int]:
+    """For each axis of the product, that of the kernel's result. An epilogue may hold one transposition."""
+    following = {anchor}
+    for node in body.nodes:
+        if not following.isdisjoint(node.inputs):
+            if node.op == "view":
+                return node.blocking.order
+            following.add(node)
+    return range(root.ndim)
+
+
 class Hooks:
     """A template owns the loops. These write the statements that touch the graph's values into it."""
 
@@ -108,8 +119,10 @@ class Hooks:
         total = Given(self.product.dtype)
         given = {node: cast(total, node.dtype) for node in (anchor, *[root] * (root.op == "attend"))}
         self._lowering = Lowering(fused.buffers, given)
-        self._variables = variables_for(root.shape)
-        index = index_of(self._variables)
+        order = _result_axes(fused.body, anchor, root)
+        self._limits = root.limits and tuple(root.limits[k] for k in order)
+        self._variables = variables_for([root.shape[k] for k in order])
+        index = index_of([self._variables[order.index(k)] for k in range(root.ndim)])
         self._stores = [Store(fused.target(0, index), self._lowering.value(root, index))]
         self._axes = functools.cache(lambda *shape: variables_for(shape))
         self.code = Writer(self.emitter.index_type)
@@ -140,7 +153,7 @@ class Hooks:
     @property
     def row_limits(self) -> Limits:
         """For the axes of `row_shape`."""
-        limits = self._root.limits or (None,) * self._root.ndim
+        limits = self._limits or (None,) * self._root.ndim
         return (limits[0], *limits[2:]) if self.result.window else limits[len(self.result.batch_shape) : -1]
 
     def in_padding(self, first: Expr, count: int, shape: Shape, limits: Limits) -> list[str]:
@@ -161,7 +174,7 @@ class Hooks:
 
     def leave_in_padding(self, batch: Expr, row: Expr, rows: int, column: Expr) -> None:
         """Ends a worker whose `rows` from `row` on, and whose columns from `column` on, are all padding."""
-        result, limits = self.result, self._root.limits
+        result, limits = self.result, self._limits
         if not limits:
             return
         tests = self.in_padding(row, rows, result.row_shape, self.row_limits)

@@ -83,3 +83,19 @@ def test_layers_on_one_input_are_one_product():
         return nn.softmax(scores, -1) @ values
 
     assert len(launches(function, whole_numbers("f4", (40, 16)) / 4)) == 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_layer_on_an_images_channels_takes_the_sum_that_follows(dynamic):
+    filters, weights = whole_numbers("f4", (16, 1, 3, 3)), WEIGHTS[0]
+
+    def depthwise(x):
+        return nn.conv2d(x, filters, padding=1, groups=16)
+
+    def function(x):
+        x = depthwise(x)
+        mixed = depthwise(x).transpose(0, 2, 3, 1) @ weights + weights[0]
+        return depthwise(mixed.transpose(0, 3, 1, 2) * weights[1, :, None, None] + x)
+
+    kernels = launches(function, whole_numbers("f4", (3, 16, 9, 11)), kind="gpu", dynamic=dynamic)
+    assert any({"matmul", "multiply"} <= {*x.operations} for x in kernels)
