@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,7 @@ from fusecl.runtime.executable import Executable
 from fusecl.stored.catalogue import Catalogue, catalogue_for, is_stored
 from fusecl.tracer.boundary import Traced, trace_function
 from fusecl.tracer.state.reads import Changed
-from fusecl.tracer.trace import user_source
+from fusecl.tracer.trace import warn_user
 
 if TYPE_CHECKING:
     from fusecl.inspection.lowered import Lowered
@@ -307,7 +306,7 @@ class Cache:
         self._has_warned = True
         count = self._compilations
         message = f"{self._name} has been compiled {count} times, because {name} keeps changing. {cure}"
-        warnings.warn_explicit(message, RetracingWarning, *(user_source() or ("<unknown>", 0)))
+        warn_user(message, RetracingWarning)
 
 
 def _keep_latest(table: dict[Key, Any]) -> None:

@@ -1,7 +1,6 @@
 """A built trace of a compiled function, the sizes to run it with, and what a call checks first."""
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from fusecl.tracer.boundary import Traced
 from fusecl.tracer.sizing import SIZES
 from fusecl.tracer.state.captures import Lessons, argument_root
 from fusecl.tracer.state.reads import Changed, Path
-from fusecl.tracer.trace import user_source
+from fusecl.tracer.trace import warn_user
 
 
 class StaleCaptureWarning(UserWarning):
@@ -81,7 +80,7 @@ class Entry:
                     'value. Pass it as an argument, compile with captures="follow", or call '
                     f"{self._name}.cache_clear()"
                 )
-                warnings.warn_explicit(message, StaleCaptureWarning, *(user_source() or ("<unknown>", 0)))
+                warn_user(message, StaleCaptureWarning)
         if self._state.generators:
             self._state.put_keys(values, keys)
         outputs = self.executable(values[: self.input_count], self.on_device, self.sized)

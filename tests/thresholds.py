@@ -2,7 +2,7 @@
 
 import sys
 
-import fusecl  # noqa: F401
+import fusecl.inspection.lowered  # noqa: F401
 
 
 def owners(name):

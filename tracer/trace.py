@@ -6,6 +6,7 @@ import functools
 import itertools
 import linecache
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -254,6 +255,11 @@ def user_source() -> Source | None:
         return part
     frame = user_frame()
     return Source(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """At the user's line, however deep in fusecl the cause is found."""
+    warnings.warn_explicit(message, category, *(user_source() or ("<unknown>", 0)))
 
 
 def user_line() -> str:

@@ -10,9 +10,10 @@ from fusecl.codegen.elements.memory import SHORT_STRIDE, WIDEST
 from fusecl.codegen.elements.scopes import Body
 from fusecl.codegen.grids.grid import Grid
 from fusecl.codegen.grids.loops import Loop, Share, named, walk
+from fusecl.ir.costs import LAUNCH_WORK
 from fusecl.ir.index import unflatten
 
-_LEAST_WORK = 1 << 16
+_LEAST_WORK = LAUNCH_WORK["cpu"] // 8
 """Operations that are worth waking another core for."""
 _CHUNKS_PER_CORE = 16
 _TALL_WINDOW = 5

@@ -11,6 +11,7 @@ from fusecl.codegen.grids.grid import Grid
 from fusecl.codegen.grids.loops import Loop, places_of, units, walk
 from fusecl.codegen.grids.reductions import Reductions
 from fusecl.codegen.grids.teams import Team
+from fusecl.ir.costs import CORE_CACHE_BYTES
 
 _MOST_UNROLLED_TERMS = 1024
 _MOST_UNROLLED_ELEMENTS = 64
@@ -18,7 +19,7 @@ _LOADED_AT_ONCE = 4
 _ROWS_AT_ONCE = 4
 """Their sums do not wait for each other."""
 _SMALL_SUM = 9
-_LEAST_ALTERNATED_WORK = 2**17
+_LEAST_ALTERNATED_WORK = CORE_CACHE_BYTES // 2
 _SHORTEST_SHARED_ROW = 16
 _FEWEST_TERMS = 2
 """For each member of a row's team."""

@@ -13,10 +13,11 @@ from fusecl.codegen.kernel_ir.peeling import peeled
 from fusecl.codegen.kernels.kernel import Fused, Kernel, finished
 from fusecl.codegen.kernels.maps import emit_map, emit_scan, emit_stores
 from fusecl.codegen.kernels.scatter import emit_scatter
+from fusecl.ir.costs import SHARED_CACHE_BYTES
 from fusecl.ir.index import Var
 from fusecl.ir.primitives import Placement, placement_of
 
-_LEAST_STREAMED = 96 * 2**20
+_LEAST_STREAMED = 6 * SHARED_CACHE_BYTES
 """A kernel that moves this many bytes evicts its own results, so they may as well skip the caches."""
 
 

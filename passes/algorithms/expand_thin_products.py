@@ -2,6 +2,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.axes import moved
+from fusecl.ir.costs import NEAREST_CACHE_BYTES
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.spans import summed_length
 from fusecl.ir.target import Target
@@ -9,7 +10,6 @@ from fusecl.ir.target import Target
 _SMALLEST_TILE = 16
 _SHORTEST_SIDE = 8
 _PANEL = 64
-_NEAREST_CACHE = 32 * 1024
 
 
 def expand_thin_products(graph: Graph, target: Target) -> Graph:
@@ -50,7 +50,7 @@ def as_sum_over_panels(node: Node) -> Node:
     """As `as_sum`. Constant weights are stored so that a CPU reads them in order, and not down columns."""
     a, b = node.inputs
     is_plain = not (node.attrs or summed_length(node)) and b.op == "constant" and b.ndim == a.ndim == 2
-    if not is_plain or b.shape[1] % _PANEL or b.shape[1] == _PANEL or b.nbytes <= _NEAREST_CACHE:
+    if not is_plain or b.shape[1] % _PANEL or b.shape[1] == _PANEL or b.nbytes <= NEAREST_CACHE_BYTES:
         return as_sum(node)
     panels = b.attrs["value"].reshape(b.shape[0], -1, _PANEL).swapaxes(0, 1)
     with build.at(node.source):

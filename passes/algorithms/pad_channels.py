@@ -3,10 +3,11 @@
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.target import Target
 
-_LEAST_POSITIONS = 2**16
+_LEAST_POSITIONS = 4 * LAUNCH_ELEMENTS
 """With fewer, the launch that pads the image costs more than it gains."""
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.axes import swapped
+from fusecl.ir.costs import BEYOND_A_CORE_BYTES, CORE_CACHE_BYTES
 from fusecl.ir.graph import Graph, Node, unseen_ancestors
 from fusecl.ir.in_place import body_of
 from fusecl.ir.loop_schedule import LoopSchedule, Place
@@ -11,9 +12,6 @@ from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.surgery import dependents, placeholder
 from fusecl.ir.target import Target
 
-_SMALLEST_MATRIX = 2**22
-"""In bytes. A smaller one is still in a cache when it is read again."""
-_LARGEST_BLOCK = 2**18
 _FEWEST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS_AT_ONCE = 32, 256, 8
 
 
@@ -37,8 +35,8 @@ def _as_matrix_by_vector(node: Node) -> tuple[Node, Node, bool] | None:
     if _is_transpose(matrix):
         matrix, weighs_rows = swapped(matrix), not weighs_rows
     rows, columns = matrix.shape
-    is_large = matrix.nbytes >= _SMALLEST_MATRIX and rows >= _FEWEST_ROWS and columns >= _FEWEST_COLUMNS
-    fits = matrix.nbytes // rows <= _LARGEST_BLOCK and not matrix.limits
+    is_large = matrix.nbytes >= BEYOND_A_CORE_BYTES and rows >= _FEWEST_ROWS and columns >= _FEWEST_COLUMNS
+    fits = matrix.nbytes // rows <= CORE_CACHE_BYTES and not matrix.limits
     return (matrix, vector, weighs_rows) if 1 in node.shape and is_large and fits else None
 
 
@@ -76,7 +74,7 @@ class _Pair:
         """`steps` lead from `A @ x` to `y`, if anything does."""
         self._matrix, self._x, self._y, self._steps = matrix, x, y, steps
         rows, row_bytes = matrix.shape[0], matrix.nbytes // matrix.shape[0]
-        sizes = range(1, min(_MOST_ROWS_AT_ONCE, _LARGEST_BLOCK // row_bytes) + 1)
+        sizes = range(1, min(_MOST_ROWS_AT_ONCE, CORE_CACHE_BYTES // row_bytes) + 1)
         self._size = max(n for n in sizes if rows % n == 0)
         self._block = build.parameter("block", np.int64, ())
         start = build.make("multiply", self._block, build.constant(self._size, np.int64))

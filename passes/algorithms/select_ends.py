@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.primitives.reduction import identity
 
-_FEWEST_SELECTED_FROM = 2**15
+_FEWEST_SELECTED_FROM = 2 * LAUNCH_ELEMENTS
 """Fewer elements are sorted sooner than the further kernels are launched."""
 _SHORTEST_SELECTED_CHUNK = 16
 _LEAST_SAVING = 4

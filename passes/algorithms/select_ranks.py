@@ -6,13 +6,14 @@ import itertools
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.graph import Graph, Node, unseen_ancestors
 from fusecl.ir.target import Target
 from fusecl.passes.algorithms.find_sorts import keeps_rows
 from fusecl.passes.algorithms.radix_select import places_of_ranks
 
 _MOST_RANKS = 8
-_SHORTEST_SELECTED_ROW = 2**15
+_SHORTEST_SELECTED_ROW = 2 * LAUNCH_ELEMENTS
 _FEWEST_ON_CPU, _FEWEST_ON_GPU = 2**20, 2**23
 """Fewer elements are sorted sooner than a selection's kernels are launched."""
 

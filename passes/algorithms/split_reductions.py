@@ -8,6 +8,7 @@ import numpy as np
 from fusecl.ir import build
 from fusecl.ir.access import reduced_shape
 from fusecl.ir.axes import moved
+from fusecl.ir.costs import BEYOND_A_CORE_BYTES
 from fusecl.ir.graph import Graph, Node, subgraphs
 from fusecl.ir.loop_schedule import Place, schedule_of
 from fusecl.ir.primitives import Kind, kind_of
@@ -27,7 +28,6 @@ _SEARCHED_CHUNK = 4096
 _STREAMED_ROWS = 8
 """A CPU fetches ahead along so many rows at once."""
 _LONG_ROW_BYTES = 1024
-_BEYOND_A_CORES_CACHE = 2**22
 _LONGEST_PRODUCT = 8192
 _LONGEST_EPILOGUE = 16
 
@@ -113,7 +113,7 @@ def _channel_axis(x: Node) -> int | None:
 
 def crosses_long_rows(node: Node, target: Target) -> bool:
     """Whether a CPU would wait for memory at each step down a column."""
-    if node.op != "reduce" or not target.is_cpu or (x := node.inputs[0]).nbytes <= _BEYOND_A_CORES_CACHE:
+    if node.op != "reduce" or not target.is_cpu or (x := node.inputs[0]).nbytes <= BEYOND_A_CORE_BYTES:
         return False
     return math.prod(x.shape[node.attrs["axes"][-1] + 1 :]) * x.dtype.itemsize >= _LONG_ROW_BYTES
 

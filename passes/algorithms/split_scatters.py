@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.graph import Graph, Node, subgraphs
 from fusecl.ir.loop_schedule import runs_in_kernel
 from fusecl.ir.primitives import Kind, kind_of
@@ -26,7 +27,7 @@ _MOST_IN_ORDER = 1024
 _SPARSEST = 1024
 """A GPU fills so many elements in the time that one work-item takes for a write."""
 _TERMS_PER_BIN = 16
-_SHORTEST_CPU_SHARE = 2**16
+_SHORTEST_CPU_SHARE = 4 * LAUNCH_ELEMENTS
 _SHORTEST_GPU_SHARE = 512
 """Fewer terms for a copy would be left to one work-item."""
 _MOST_CPU_BINS = 2**18

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fusecl.ir.costs import BEYOND_A_CORE_BYTES, LAUNCH_ELEMENTS
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.primitives import Kind, Placement, kind_of, placement_of, primitive_of
 from fusecl.ir.region import Region
@@ -19,8 +20,7 @@ _CHEAP_OPERATIONS = 3
 _CHEAP_LOADS = 2
 _MEMORY_BOUND_OPERATIONS = 8
 _MANY_DRAWS = 2**21
-_BEYOND_CACHES = 4 * 2**20
-_BEYOND_A_WORK_GROUP = 2**17
+_BEYOND_A_WORK_GROUP = 8 * LAUNCH_ELEMENTS
 """On a GPU, a smaller array than the caches hold still costs a launch."""
 
 
@@ -187,7 +187,7 @@ def _memory_bound(graph: Graph, users: dict[Node, list[Node]], target: Target) -
             own = 0 if is_free(node) else 1 if is_fast(node) else _MEMORY_BOUND_OPERATIONS + 1
             arrays = frozenset().union(*(read for _, read in parts))
             formulas[node] = own + sum(count for count, _ in parts), frozenset(list(arrays)[:2])
-    least = _BEYOND_CACHES if target.is_cpu else _BEYOND_A_WORK_GROUP
+    least = BEYOND_A_CORE_BYTES if target.is_cpu else _BEYOND_A_WORK_GROUP
     return {
         node
         for node, (count, arrays) in formulas.items()

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 
 from fusecl.ir import access
+from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.index import Index
 from fusecl.ir.primitives import Kind, Placement, kind_of, placement_of, primitive_of, shown_name
@@ -21,8 +22,6 @@ _MOST_DIVISIONS = 16
 _MOST_RECOMPUTED = 7
 _MOST_REDRAWN = 4
 _NEAR = 4
-_SMALL = 16384
-"""Elements that one core, or one work-group, gets through in about the time of a launch."""
 
 
 def _loops(reduction: Node) -> tuple[object, ...]:
@@ -155,7 +154,7 @@ class Partition:
             return "it is broadcast, and would be computed again for each use"
         if kind_of(node) is Kind.REDUCTION:
             return self._reduction_refusal(node, group, index)
-        if node.size == 1 and group.size > _SMALL and not (self.target.is_cpu or is_fast(node)):
+        if node.size == 1 and group.size > LAUNCH_ELEMENTS and not (self.target.is_cpu or is_fast(node)):
             return "every work-item would compute it again"
         return None
 
@@ -168,7 +167,7 @@ class Partition:
 
     def _is_reread_update(self, node: Node) -> bool:
         """As a padded array under a sliding window is."""
-        if node.op != "update" or not self.target.is_cpu or node.size <= _SMALL:
+        if node.op != "update" or not self.target.is_cpu or node.size <= LAUNCH_ELEMENTS:
             return False
         reads = sum(group.evaluations(index) for group, index in self.uses[node] if index is not None)
         return reads > _MOST_INDICES * node.size
@@ -190,14 +189,17 @@ class Partition:
         if group.reductions >= _MOST_REDUCTIONS:
             return "the kernel would have too many reductions"
         rows, terms = group.evaluations(index), node.inputs[0].size
-        is_idle = 4 * group.size <= self.target.busy_items and terms > _SMALL
-        if rows > group.size and (is_idle or terms // group.size > _SMALL):
+        is_idle = 4 * group.size <= self.target.busy_items and terms > LAUNCH_ELEMENTS
+        if rows > group.size and (is_idle or terms // group.size > LAUNCH_ELEMENTS):
             return "its user's kernel has too few work-items to share its terms"
         if rows > group.size and crosses_long_rows(node, self.target):
             return "inside its user's reduction, it would walk down columns and not along rows"
         # A kernel's row stays with one work-item or team, and so do all the reductions inside it.
         enough, owners = self.target.compute_units * (4 if self.target.is_cpu else 1), group.rows or rows
-        is_few = owners < min(enough, group.size) and max(group.size, group.terms, terms) // owners > _SMALL
+        is_few = (
+            owners < min(enough, group.size)
+            and max(group.size, group.terms, terms) // owners > LAUNCH_ELEMENTS
+        )
         if is_few:
             return "too few rows would keep the device busy"
         if rows >= group.size:

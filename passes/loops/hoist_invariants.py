@@ -2,6 +2,7 @@
 
 from fusecl.ir import build
 from fusecl.ir.axes import swapped
+from fusecl.ir.costs import LAUNCH_WORK
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.primitives import Kind, kind_of
 from fusecl.ir.primitives.control import Loop
@@ -9,7 +10,7 @@ from fusecl.ir.surgery import inline, numbered
 from fusecl.passes.loops.rewriting import Results, parameter_like, results_of, rewrite_control, with_body
 
 _FEWEST_ROWS = 16
-_LARGEST_TURNED = 2**18
+_LARGEST_TURNED = LAUNCH_WORK["cpu"] // 2
 """A larger matrix is not multiplied inside a loop's kernel."""
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from fusecl.ir.costs import LAUNCH_SERIAL_WORK, LAUNCH_WORK
 from fusecl.ir.graph import Graph, Node, all_nodes, is_literal, subgraphs
 from fusecl.ir.loop_schedule import LoopSchedule, Place, schedule_of
 from fusecl.ir.primitives import primitive_of
@@ -15,10 +16,6 @@ from fusecl.passes.loops.workload import Workload, lanewise_work
 from fusecl.passes.merge_common import merge_common
 from fusecl.passes.simplify import simplify
 
-_WORK_OF_A_LAUNCH = {"cpu": 2**19, "gpu": 2**17}
-"""What one core or one work-group does in about the time that the host takes to launch a kernel."""
-_SERIAL_WORK_OF_A_LAUNCH = 2**11
-"""The same for one work-item of a GPU."""
 _SMALL_ARRAY = 64
 _FEWEST_ROWS = 32
 _FEW_STEPS = 16
@@ -45,7 +42,7 @@ def place_loops(graph: Graph, target: Target) -> Graph:
 def _over_rows(node: Node, target: Target) -> Results | None:
     before = Workload(node)
     # A matmul of all rows at once reads its other factor far less often.
-    most = _WORK_OF_A_LAUNCH[target.kind] * (1 if target.is_cpu else target.compute_units)
+    most = LAUNCH_WORK[target.kind] * (1 if target.is_cpu else target.compute_units)
     if before.largest_matmul > most:
         return None
     if _own_kernel(node) or most_steps(node) < 2 or (rows := OverRows(node)).count < _FEWEST_ROWS:
@@ -69,7 +66,7 @@ def _own_kernel(node: Node) -> str | None:
 
 
 def _obstacle(node: Node, load: Workload, is_parallel: bool, target: Target) -> str | None:
-    steps, most = most_steps(node), _WORK_OF_A_LAUNCH[target.kind]
+    steps, most = most_steps(node), LAUNCH_WORK[target.kind]
     buffers = len(node.inputs) + sum(x.op == "constant" and not is_literal(x) for x in _inside(node))
     if op := _own_kernel(node):
         return f"`{op}` has a kernel of its own"
@@ -81,7 +78,7 @@ def _obstacle(node: Node, load: Workload, is_parallel: bool, target: Target) -> 
         return "a step has work for the whole device"
     if not is_parallel and steps <= _FEW_STEPS and load.largest_matmul >= _TILED_PRODUCT:
         return "so few steps gain more from the matmul kernel than their launches cost"
-    if not (is_parallel or target.is_cpu) and load.inner_parallel > _SERIAL_WORK_OF_A_LAUNCH:
+    if not (is_parallel or target.is_cpu) and load.inner_parallel > LAUNCH_SERIAL_WORK:
         return "a loop inside has work for many work-items"
     return None
 

@@ -28,7 +28,7 @@ _HEADER = "import numpy as np\nfrom fusecl import cond, fori_loop, scan, vmap, w
 
 REGIMES = {
     "usual": [],
-    "outer loops on the host": [(place_loops, "_WORK_OF_A_LAUNCH", {"cpu": 8, "gpu": 8})],
+    "outer loops on the host": [(place_loops, "LAUNCH_WORK", {"cpu": 8, "gpu": 8})],
     "interrupted": [
         (crew, "_WORK_OF_ONE_LAUNCH", {"cpu": 1, "gpu": 1}),
         (suspension, "_UNBROKEN_WORK", 0),

@@ -2,7 +2,6 @@
 
 import builtins
 import collections
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from fusecl.tracer.session import Session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.kinds import is_among
 from fusecl.tracer.statements.body import bodies_around, refuse_effect
-from fusecl.tracer.trace import located, user_line, user_source
+from fusecl.tracer.trace import located, user_line, warn_user
 
 _PURE_PACKAGES = frozenset((
     "numpy", "scipy", "math", "cmath", "fusecl", "optree", "operator", "_operator", "itertools",
@@ -101,7 +100,7 @@ def may_call(session: Session, function: Any, args: Sequence[Any]) -> bool:
             raise refuse_effect(f"calls `{name or function}`", CALLBACK_CURE)
         if function is print:
             message = "print is left out of a loop or a branch that runs on the device. Use fusecl.callback"
-            warnings.warn_explicit(message, UserWarning, *(user_source() or ("<unknown>", 0)))
+            warn_user(message, UserWarning)
             return False
     for value in (owner, *args) if function is not iter else ():
         if type(value) is not np.ndarray:

@@ -3,7 +3,6 @@
 import math
 import pickle
 import random
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +15,7 @@ from fusecl.tracer.arrays.storage import Storage
 from fusecl.tracer.session import Session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.statements.body import Body, refuse_effect
-from fusecl.tracer.trace import Trace, located, user_source
+from fusecl.tracer.trace import Trace, located, warn_user
 
 SHARED: Any = np.random.rand.__self__  # type: ignore[attr-defined]
 """The generator behind `np.random`."""
@@ -32,7 +31,7 @@ def warn_of_frozen_draws(what: str) -> None:
         f"the function draws from {what} while it is traced, so every call will reuse the same numbers. "
         "Draw them outside, and pass them as an argument"
     )
-    warnings.warn_explicit(message, FrozenRandomWarning, *(user_source() or ("<unknown>", 0)))
+    warn_user(message, FrozenRandomWarning)
 
 
 def warn_of(session: Session, generator: Any, function: str) -> None:

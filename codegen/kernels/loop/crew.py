@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from fusecl.codegen.kernels.loop.slots import temporaries
-from fusecl.ir.graph import Node
+from fusecl.ir.graph import Node, all_nodes, subgraphs
 from fusecl.ir.loop_schedule import LoopSchedule, Place, schedule_of
 from fusecl.ir.primitives.control import fixed_steps, passed
 from fusecl.ir.target import Target
@@ -31,7 +31,7 @@ class Crew:
     first_budget: int
     """The work of each in a first launch, or 0 if the whole kernel is sure to be short."""
     work: int
-    """Of all together, or 0 if that has no bound."""
+    """Of all together, or 0 if only the call decides how many steps there are."""
 
     @property
     def global_size(self) -> int:
@@ -46,6 +46,11 @@ def crews(node: Node, target: Target) -> Iterator[Crew]:
         yield _crew(node, target, schedule, units, is_rest=False)
     if rest := schedule.lanes - 1 if fixed_steps(node) is None else steps % schedule.lanes:
         yield _crew(node, target, dataclasses.replace(schedule, width=1), rest, is_rest=True)
+
+
+def _has_fixed_steps(node: Node) -> bool:
+    inside = (x for body in subgraphs(node).values() for x in all_nodes(body))
+    return all(fixed_steps(x) is not None for x in (node, *inside) if x.op in ("for", "while"))
 
 
 def _crew(node: Node, target: Target, schedule: LoopSchedule, units: int, is_rest: bool) -> Crew:
@@ -75,5 +80,5 @@ def _crew(node: Node, target: Target, schedule: LoopSchedule, units: int, is_res
         workers,
         local_size,
         budget * is_long,
-        int(total) if total < _COUNTLESS else 0,
+        int(total) if _has_fixed_steps(node) else 0,
     )

@@ -9,6 +9,7 @@ from fusecl.codegen.elements.emitter import Emitter
 from fusecl.codegen.elements.terms import Buffer, Term
 from fusecl.codegen.kernel_ir.statements import Alloc, Space
 from fusecl.codegen.kernels.kernel import buffer_of
+from fusecl.ir.costs import NEAREST_CACHE_BYTES
 from fusecl.ir.graph import DType, Node
 from fusecl.ir.index import Expr
 from fusecl.ir.loop_schedule import LoopSchedule, Place
@@ -16,7 +17,7 @@ from fusecl.ir.loop_schedule import LoopSchedule, Place
 Scratch = Callable[[int, int], int]
 """`scratch(number, nbytes)` gives the slot of a buffer that lives for one node's kernels only."""
 
-_PRIVATE_BYTES = {"cpu": 32 * 1024, "gpu": 1024}
+_PRIVATE_BYTES = {"cpu": NEAREST_CACHE_BYTES, "gpu": 1024}
 
 
 class Storage:

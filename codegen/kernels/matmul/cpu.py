@@ -10,16 +10,15 @@ from fusecl.codegen.elements.memory import CACHE_LINE
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.cpu_factors import Factors
 from fusecl.codegen.kernels.matmul.products import Hooks, Product
+from fusecl.ir.costs import CORE_CACHE_BYTES, SHARED_CACHE_BYTES
 from fusecl.ir.index import ZERO, Index
 from fusecl.ir.region import Shape
 from fusecl.ir.target import Target
 
 _WIDEST_UNROLLED_WINDOW = 7
 _MOST_ROWS = 14
-_CACHED_BYTES = 128 * 1024
+_CACHED_BYTES = CORE_CACHE_BYTES // 2
 """Of the left operand, which then stays in L2 while every panel passes."""
-_SHARED_BYTES = 16 * 2**20
-"""As `_CACHED_BYTES`, for L3."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ def _schedule(product: Product, target: Target, more_rows: int = 0) -> CpuSchedu
     tiles_per_item = -(-count // -(-count // tiles_per_item))
     right_bytes = product.columns * math.prod(product.taps) * row_bytes
     panels_first = right_bytes <= 2 * _CACHED_BYTES or (not slides and tiles_per_item < count)
-    if has_lines and not window and product.rows * row_bytes <= _SHARED_BYTES:
+    if has_lines and not window and product.rows * row_bytes <= SHARED_CACHE_BYTES:
         # Few of the rows may be in use. Then every panel is equal work, and is read once.
         panels_first = False
     return CpuSchedule(width, vectors, lines, runs, block, unrolls_taps, tiles_per_item, panels_first)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.products import Hooks
+from fusecl.ir.costs import CORE_CACHE_BYTES
 from fusecl.ir.formula import Formula, product
 from fusecl.ir.graph import Node
 from fusecl.ir.target import Target
 
 _MOST_PATCHES = 30
-_PRIVATE_BYTES = 320 * 1024
+_PRIVATE_BYTES = 5 * CORE_CACHE_BYTES // 4
 """The transformed inputs and the sums of a work-item stay in L2."""
 
 

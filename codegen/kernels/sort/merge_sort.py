@@ -8,11 +8,12 @@ from fusecl.codegen.c.dialect import INT, LONG
 from fusecl.codegen.kernels.kernel import Kernel
 from fusecl.codegen.kernels.sort.networks import merging_network, sorting_network
 from fusecl.codegen.kernels.sort.sorting import Sorting, Tiles
+from fusecl.ir.costs import CORE_CACHE_BYTES
 
 _RUN = 128
 """The most elements that a CPU sorts in registers."""
 _RUN_VECTORS = 8
-_CPU_BLOCK_BYTES = 2**18
+_CPU_BLOCK_BYTES = CORE_CACHE_BYTES
 """Two blocks stay in a core's own cache."""
 _MERGED_BY_CPU_ITEM = 2**14
 

@@ -208,3 +208,14 @@ def test_rates_count_the_call_and_not_the_bounds_of_its_plan():
     x = np.ones((70, 300), np.float32)
     (kernel,) = fusecl.compile(np.negative, dynamic=True).profile(x)
     assert kernel.gbps * 1e9 * kernel.seconds == pytest.approx(2 * x.nbytes)
+
+
+def test_a_loop_whose_count_the_data_decide_claims_no_rate():
+    def ragged_sums(values, ends):
+        total = 0.0
+        for k in range(ends[0], ends[1]):
+            total = total * 0.5 + values[k]
+        return total
+
+    profile = compile(ragged_sums).profile(np.ones(10**6), np.array([2, 5]))
+    assert [kernel.gflops for kernel in profile if "for" in kernel.operations] == [0]
