@@ -14,6 +14,9 @@ from fusecl.codegen.elements.terms import Term
 from fusecl.codegen.kernel_ir.expressions import apply
 from fusecl.ir.index import ZERO, Expr, Var, unflatten
 
+_FEWEST_ROLLED_TRIPS = 8
+"""Of a loop around others. Intel's compiler would unroll the whole nest, which can take it a second."""
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -127,7 +130,8 @@ def walk(
             with ExitStack() as stack:
                 share = (shares or {}).get(loop)
                 needed = loop.limit and (loop.limit + size - 1 - done) // size
-                scope, trip = _open(emitter, stack, step.scope, trips, share, needed, is_remainder=done > 0)
+                is_outer = bool(loops[1:]) and emitter.target.is_cpu and trips >= _FEWEST_ROLLED_TRIPS
+                scope, trip = _open(emitter, stack, step.scope, trips, share, needed, done > 0, is_outer)
                 if loop.is_backward:
                     turned = f"{loop.is_backward} ? {trips - 1} - ({trip}) : {trip}"
                     trip = emitter.variable(scope, turned, trips)
@@ -144,6 +148,7 @@ def _open(
     share: Share | None,
     needed: Expr | None,
     is_remainder: bool,
+    is_outer: bool,
 ) -> tuple[Scope, Expr]:
     """`needed` is how many of the trips come before the loop's limit."""
     number = emitter.memory.number
@@ -167,4 +172,4 @@ def _open(
             end = apply("min({0}, {1})", end, number(trips)) if trips % size else end
             return stack.enter_context(emitter.loop(scope, trips, str(chunk * size), end))
     last = apply(f"min({{0}}, {needed})", number(trips)) if needed else None
-    return stack.enter_context(emitter.loop(scope, trips, end=last, is_rolled=is_remainder))
+    return stack.enter_context(emitter.loop(scope, trips, end=last, is_rolled=is_remainder or is_outer))
