@@ -92,6 +92,11 @@ class Session(Trace):
         self.outer_cells: set[int] = set()
         """The ids of the closed-over variables that outlive the trace."""
 
+    def unspoil(self, kept: int) -> None:
+        """Takes back all that is `spoiled` but the first few, since the trace that wrote is dropped."""
+        while len(self.spoiled) > kept:
+            self.spoiled.pop().refusal = None
+
     def compact_early(self) -> NoReturn:
         self.retreat.compacts_early = True
         raise Retrace

@@ -279,8 +279,7 @@ def _works_on_arrays(body: Body) -> bool:
 
 def _roll_back(session: Session, traced: int, spoiled: int) -> None:
     session.scratch.roll_back(traced)
-    while len(session.spoiled) > spoiled:
-        session.spoiled.pop().refusal = None
+    session.unspoil(spoiled)
 
 
 def run_while(test: Callable[[], Any], block: FunctionType, about: LoopVariables) -> None:

@@ -287,8 +287,8 @@ class Merges:
 
     def take(self, samples: Mapping[Binding, Sample]) -> Taken:
         taken = Taken([], [], [])
-        for binding, merge in self.each.items():
-            sample, count = samples[binding], len(taken.nodes)
+        for binding in filter(samples.__contains__, self.each):
+            merge, sample, count = self.each[binding], samples[binding], len(taken.nodes)
             for position, slot in merge.used_slots():
                 leaf = self._session.traced(sample.leaves[position]) if sample.structure else None
                 node = build.full(slot.shape, 0, slot.dtype) if leaf is None else as_node(leaf, slot.dtype)

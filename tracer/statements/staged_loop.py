@@ -1,5 +1,6 @@
 """Traces the body of a Python loop until it is known what the loop carries, and makes the loop's node."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -80,7 +81,9 @@ class StagedLoop:
             self._carried = list(variables.carried)
             self._seen = {x: [self._initial[x], *self._hint(x)] for x in self._carried}
             self._ends: list[Taken] = []
+        spoiled = len(session.spoiled)
         for _ in range(_MOST_TRACES):
+            session.unspoil(spoiled)
             try:
                 if self._trace():
                     return
@@ -113,7 +116,7 @@ class StagedLoop:
         self.body = body = Body(outer, True, self._is_optional, self._place)
         with operation():
             entry = self._merges(self._seen)
-            start = entry.take(self._initial)
+            self._first = start = entry.take(self._initial)
             ends = [x.arrays[: len(start.arrays)] for x in self._ends]
             kinship = Kinship.of([start.arrays, *ends], outer)
             bounds = (
@@ -187,7 +190,9 @@ class StagedLoop:
         with operation():
             for binding in self._carried:
                 self._session.hints[self._hint_key(binding)] = self._all.each[binding].hint()
-            start, count = self._all.take(self._initial), len(loop.inputs)
+            # The carried arrays were read before the body, whose writes may have spoiled them since.
+            others = self._all.take({x: self._initial[x] for x in self._variables.handed_out})
+            start, count = Taken(*map(operator.add, self._first, others)), len(loop.inputs)
             loop.inputs += map(loop.parameter, start.names[count:], start.nodes[count:])
             loop.operands, loop.outputs, written = list(start.nodes), list(self._end.nodes), body.written()
             for storage, loan in body.loans.items():

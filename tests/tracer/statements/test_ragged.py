@@ -74,6 +74,15 @@ def filters_in_many_steps(x):
     return x
 
 
+@ragged
+def writes_before_it_filters(x):
+    y = x.copy()
+    while len(y) > 1:
+        y += 0.75
+        y = y[y < 9]
+    return y
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_as_padded(program, dynamic, monkeypatch):
@@ -101,6 +110,20 @@ def test_a_write_that_may_reach_the_source_is_refused():
 
     with pytest.raises(fusecl.UnsupportedError, match="may or may not have changed"):
         fusecl.compile(program)(VECTORS[0].copy())
+
+
+def test_a_write_that_a_later_step_may_read_under_another_name_is_refused():
+    def program(x):
+        first = y = x.copy()
+        total = 0.0
+        while len(y) > 1:
+            total += first.sum()
+            y += 0.75
+            y = y[y < 9]
+        return total
+
+    with pytest.raises(fusecl.UnsupportedError, match="may or may not have changed"):
+        fusecl.compile(program)(VECTORS[0])
 
 
 def test_an_array_that_grows_is_refused():
