@@ -108,7 +108,7 @@ def branch(
         before = [Sample.of(x.get(), session) for x in merged]
         ends = [
             {
-                x: Sample.of(ANYTHING if body in errors else body.after.get(x, x.get()), session)
+                x: Sample.of(ANYTHING if body in errors else body.after.get(x, x.get()), session, body)
                 for x in merged
             }
             for body in bodies

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from fusecl.tracer.arrays.array import (
     wrap,
 )
 from fusecl.tracer.arrays.bounds import value_range
-from fusecl.tracer.arrays.padded import whole
+from fusecl.tracer.arrays.padded import is_padded, whole
 from fusecl.tracer.arrays.paths import integer
 from fusecl.tracer.arrays.scratch import is_numeric_array
 from fusecl.tracer.arrays.storage import Storage
@@ -33,6 +34,7 @@ from fusecl.tracer.control_flow.carry import Slot
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import CELL, UNBOUND, Binding, Marker
+from fusecl.tracer.statements.body import Body
 from fusecl.tracer.statements.ragged import Ragged, ragged_axes
 from fusecl.tracer.trace import Trace, active_trace, is_differentiated, located, operation, user_source
 
@@ -80,13 +82,20 @@ class Sample(NamedTuple):
     is_bound: Any = True
 
     @staticmethod
-    def of(value: Any, session: Session) -> Sample:
+    def of(value: Any, session: Session, body: Body | None = None) -> Sample:
+        """`body` has left the value, and has ended."""
         if type(value) is Unsettled and not value.conflict:
-            return Sample.of(value.value, session)._replace(value=value, is_bound=value.is_bound)
+            return Sample.of(value.value, session, body)._replace(value=value, is_bound=value.is_bound)
         if value is UNBOUND or value is ANYTHING or type(value) is Unsettled:
             return Sample(value, is_bound=value is not UNBOUND)
         leaves, structure = trees.flatten(value)
-        return Sample(value, structure, [whole(session.lift(x)) for x in leaves])
+        return Sample(value, structure, [_whole(session.lift(x), body) for x in leaves])
+
+
+def _whole(leaf: Any, body: Body | None) -> Any:
+    """Only the body that has made a slice can work out its length."""
+    with body.entered() if body and is_padded(leaf) and leaf._trace is body else contextlib.nullcontext():
+        return whole(leaf)
 
 
 def _is_array(leaf: Any) -> bool:

@@ -146,7 +146,10 @@ class StagedLoop:
             if found := [x for x in body.before if x not in self._seen and x not in variables.assigned]:
                 self._initial |= {x: self._sample(x.get()) for x in found}
                 self._carried += found
-            self._finals = {x: self._sample(body.after[x]) for x in (*self._carried, *variables.handed_out)}
+            self._finals = {
+                x: Sample.of(body.after[x], self._session, body)
+                for x in (*self._carried, *variables.handed_out)
+            }
             self._seen = {x: [*self._seen.get(x, [self._initial[x]]), self._finals[x]] for x in self._carried}
             others = {x: [self._initial[x], self._finals[x]] for x in variables.handed_out}
             self._all = self._merges(self._seen | others)

@@ -83,6 +83,19 @@ def writes_before_it_filters(x):
     return y
 
 
+@ragged
+def keeps_one_side_of_the_peak(x):
+    peak = np.argmax(x)
+    return x[:peak] if peak > len(x) // 2 else x[peak + 1 :]
+
+
+@ragged
+def cuts_at_the_peak(x):
+    while len(x) > 1:
+        x = x[: np.argmax(x)]
+    return x
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_as_padded(program, dynamic, monkeypatch):
