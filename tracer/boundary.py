@@ -29,6 +29,7 @@ from fusecl.tracer.state import kinds
 from fusecl.tracer.state.captures import Lessons, Retrace
 from fusecl.tracer.state.effects import Effects, Fetch, State
 from fusecl.tracer.state.formulas import Formula, host_formula
+from fusecl.tracer.statements.merging import ConflictError
 from fusecl.tracer.statements.raising import Refusal, as_python_raises, defer
 from fusecl.tracer.trace import TooLongError, current_trace
 
@@ -378,7 +379,7 @@ def trace_function(
     `on_device` says that results are device arrays, so that views of arguments and concrete arrays
     among them have to be outputs of the graph too. A call has found the `answers` for `Sizing.is_single`.
     """
-    lessons, retreat, cause, unguessed = lessons or Lessons(), Retreat(answers=answers), None, None
+    lessons, retreat, cause, earlier = lessons or Lessons(), Retreat(answers=answers), None, None
     for _ in range(_MOST_ATTEMPTS):
         session, has_raised = Session(lessons, retreat), False
         lessons.traces += 1
@@ -395,9 +396,12 @@ def trace_function(
             elif _may_defer(session, error):
                 retreat.defers_misuse = True
             elif _guesses_again(session, len(answers)):
-                unguessed = unguessed or error
+                earlier = earlier or error
+            elif isinstance(error, ConflictError) and not retreat.merges_lengths:
+                # This comes last, since unrolling keeps the shapes fixed.
+                retreat.merges_lengths, retreat.unrolled_steps, earlier = True, 0, earlier or error
             else:
-                failure = unguessed or (cause if cause and type(error) is TooLongError else error)
+                failure = earlier or (cause if cause and type(error) is TooLongError else error)
                 raise failure from failure.__cause__
         except BaseException as error:
             has_raised = bool(session.raised and session.raised[0] is error)

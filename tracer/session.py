@@ -49,6 +49,8 @@ class Retreat:
     """To the first questions whether a count is 1."""
     defers_misuse: bool = False
     """Whether wrong shapes, dtypes and arguments under a traced condition raise only if their line runs."""
+    merges_lengths: bool = False
+    """Whether two fixed lengths that a variable may have become a count."""
     draws_on_device: bool = False
     """Whether the generators that the function seeds give up NumPy's own numbers."""
     strangers: list[tuple[Any, bytes]] = field(default_factory=list)

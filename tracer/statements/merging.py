@@ -155,7 +155,8 @@ def _merged_slot(leaves: Sequence[Any], may_be_ragged: bool) -> Slot | Ragged | 
     session = current_session()
     assert session
     slots = [x if type(x) is Slot else Slot.of(x) for x in leaves if _is_numeric(x)]
-    if len(slots) < len(leaves) or not (axes := ragged_axes(slots, session.sizing)):
+    takes_fixed = session.retreat.merges_lengths
+    if len(slots) < len(leaves) or not (axes := ragged_axes(slots, session.sizing, takes_fixed)):
         return common_slot(leaves)
     is_possible = may_be_ragged and not is_differentiated(session.here)
     return Ragged.of(slots, axes, session.sizing) if is_possible else None

@@ -14,17 +14,19 @@ from fusecl.tracer.control_flow.carry import Slot
 from fusecl.tracer.sizing import Sizing
 
 
-def ragged_axes(slots: Sequence[Slot], sizing: Sizing) -> tuple[int, ...]:
+def ragged_axes(slots: Sequence[Slot], sizing: Sizing, takes_fixed: bool) -> tuple[int, ...]:
     """Those whose length is a count, and not one and the same that is known here.
 
-    Of a short array, a count may be known to be 0.
+    Of a short array, a count may be known to be 0. With `takes_fixed`, any lengths that differ will do.
     """
-    return tuple(
-        axis
-        for axis, lengths in enumerate(zip(*(x.shape for x in slots), strict=False))
-        if any(is_counted(n) or is_zero(n) for n in lengths)
-        and not (are_same(lengths[1:], lengths[:-1]) and sizing.is_in_reach(lengths[0]))
-    )
+
+    def is_ragged(lengths: Sequence[Any]) -> bool:
+        if any(is_counted(n) or is_zero(n) for n in lengths):
+            return not (are_same(lengths[1:], lengths[:-1]) and sizing.is_in_reach(lengths[0]))
+        return takes_fixed and any(n != lengths[0] for n in lengths)
+
+    columns = zip(*(x.shape for x in slots), strict=False)
+    return tuple(axis for axis, lengths in enumerate(columns) if is_ragged(lengths))
 
 
 class Ragged(NamedTuple):

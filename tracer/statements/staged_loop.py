@@ -25,6 +25,7 @@ from fusecl.tracer.statements.merging import (
     assign_all,
     leaf_ids,
 )
+from fusecl.tracer.statements.ragged import Ragged
 from fusecl.tracer.statements.raising import defer, unless_raised
 from fusecl.tracer.statements.walks import Counter
 from fusecl.tracer.trace import located, operation
@@ -81,6 +82,7 @@ class StagedLoop:
             self._carried = list(variables.carried)
             self._seen = {x: [self._initial[x], *self._hint(x)] for x in self._carried}
             self._ends: list[Taken] = []
+            self._growing: str | None = None
         spoiled = len(session.spoiled)
         for _ in range(_MOST_TRACES):
             session.unspoil(spoiled)
@@ -90,8 +92,14 @@ class StagedLoop:
             except Restart as restart:
                 if restart.body is not self.body:
                     raise
-        raise located(
-            ConflictError("what this loop carries changes with each step, so it cannot run on the device")
+        raise located(ConflictError(self._why_unsettled()))
+
+    def _why_unsettled(self) -> str:
+        if not self._growing:
+            return "what this loop carries changes with each step, so it cannot run on the device"
+        return (
+            f"the greatest length that {self._growing} could have changes with each step, so this loop "
+            "cannot run on the device. Keep a mask over a fixed array, or cut it to a limit, as in x[:n]"
         )
 
     def _sample(self, value: Any) -> Sample:
@@ -153,7 +161,11 @@ class StagedLoop:
             self._seen = {x: [*self._seen.get(x, [self._initial[x]]), self._finals[x]] for x in self._carried}
             others = {x: [self._initial[x], self._finals[x]] for x in variables.handed_out}
             self._all = self._merges(self._seen | others)
-        if found or any(entry.each[x].outline() != self._all.each[x].outline() for x in self._carried):
+        changed = [
+            new for x, old in entry.each.items() if old.outline() != (new := self._all.each[x]).outline()
+        ]
+        self._growing = next((x.name for x in changed if Ragged in map(type, x.slots)), None)
+        if found or changed:
             self._ends = []
             return False
         with body.entered(), operation():

@@ -96,6 +96,19 @@ def cuts_at_the_peak(x):
     return x
 
 
+@ragged
+def deletes_the_worst(x):
+    while len(x) > 1 and x.std() > 2:
+        x = np.delete(x, np.argmax(abs(x - x.mean())))
+    return x
+
+
+@ragged
+def chooses_between_fixed_lengths(x):
+    table = np.arange(3)
+    return table[table > 0] if x.sum() > 0 else table
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_as_padded(program, dynamic, monkeypatch):
@@ -146,7 +159,7 @@ def test_an_array_that_grows_is_refused():
             y = np.append(y, 1)
         return y
 
-    with pytest.raises(fusecl.TracedValueError, match="changes with each step"):
+    with pytest.raises(fusecl.TracedValueError, match="length that `y` could have changes with each step"):
         fusecl.compile(program)(VECTORS[0])
 
 
