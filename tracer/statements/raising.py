@@ -89,6 +89,10 @@ def _origin(error: Exception, session: Session) -> Source | None:
         return getattr(error, "source", None) if session.retreat.defers_misuse else None
     if not isinstance(error, _OFTEN_GUARDED) or (isinstance(error, NameError) and not _is_unbound(error)):
         return None
+    return _line_of(error)
+
+
+def _line_of(error: Exception) -> Source | None:
     frames = traceback.walk_tb(error.__traceback__)
     own = [(x, line) for x, line in frames if not is_library(x.f_globals.get("__name__", ""))]
     return Source(own[-1][0].f_code.co_filename, own[-1][1]) if own else None
@@ -108,12 +112,16 @@ def as_python_raises(error: Exception) -> Exception:
 
 def defer(error: Exception, session: Session, body: Trace) -> bool:
     """Whether `error` is one that the condition may guard against, and now is a check of `body`."""
-    if not (source := _origin(error, session)):
-        return False
-    error = as_python_raises(error)
+    source, error = _origin(error, session), as_python_raises(error)
+    # A handler would run in every call, and not only in those in which the condition holds.
     if any(isinstance(error, classes()) for _, classes in session.handlers):
         problem = "this is raised under a traced condition, so `except` cannot catch it. Test that with `if`"
-        raise Refusal(located(UnsupportedError(problem), source))
+        source = source or getattr(error, "source", None) or _line_of(error)
+        refusal = UnsupportedError(f"{problem}. It is {error!r}")
+        refusal.inputs = getattr(error, "inputs", [])  # type: ignore[attr-defined]
+        raise Refusal(located(refusal, source))
+    if not source:
+        return False
     body.check(build.constant(True), Raiser(error, f"raised at {source}, on the device"), "")
     return True
 

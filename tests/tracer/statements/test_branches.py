@@ -137,6 +137,20 @@ def test_a_traced_raise_cannot_be_caught():
         traced(program, VECTORS[0])
 
 
+@pytest.mark.parametrize("fail", [lambda x: x + np.ones(77), lambda x: {}["key"], lambda x: x + int("one")])
+def test_no_error_under_a_traced_condition_can_be_caught(fail):
+    def program(x):
+        try:
+            if x[0] > 100:
+                x = fail(x)
+        except (KeyError, ValueError):
+            return -x
+        return x
+
+    with pytest.raises(fusecl.UnsupportedError, match="`except` cannot catch it"):
+        traced(program, VECTORS[0])
+
+
 def test_the_truth_of_an_array_is_ambiguous():
     with pytest.raises(ValueError, match=r"test_branches.py:\d+: .*ambiguous.*np.where"):
         traced(lambda x: 1 if x > 0 else 2, VECTORS[0])
