@@ -117,7 +117,7 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
     result = fresh(array)
     if isinstance(pad_width, dict):
         by_axis = {one_axis(axis, result.ndim): width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(result.ndim)]
+        pad_width = [_widths(by_axis.get(axis, 0), 1)[0] for axis in range(result.ndim)]
     mode = "constant" if mode == "empty" else mode
     takes_values = mode in ("constant", "linear_ramp")
     option: Any = next(iter(kwargs.values()), 0 if takes_values else None)

@@ -47,6 +47,7 @@ STATEMENTS = [
     "return grad(lambda y: (np.fft.irfft(np.fft.rfft(y[at]) ** 2, len(at)) ** 2).sum())(x)",
     "return [f(len(v) - 1) + 1 for f in (np.hanning, np.hamming, np.blackman, np.bartlett)]",
     "return np.pad(v, 4, 'reflect'), np.pad(m, 2, 'wrap'), np.pad(v, (0, 3), 'symmetric')",
+    "return np.pad(m, {0: (1, len(v))}), np.pad(m, {0: len(v), -1: (0, 2)})",
     "return np.pad(v, (0, 4 - len(v))), np.pad(m, [(len(v), 1), np.array([0, 2])]), np.pad(x, keep.sum())",
     "return np.sort(x[:0][at[at > 2]]), m[:, :0][:, np.arange(6)[x > 9]]",
     "return np.broadcast_to(x[:1], (len(v) - 2, 1)) + 0",
