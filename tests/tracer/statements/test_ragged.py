@@ -140,7 +140,7 @@ def test_a_write_that_may_reach_the_source_is_refused():
 
 def test_a_write_that_a_later_step_may_read_under_another_name_is_refused():
     def program(x):
-        first = y = x.copy()
+        first = y = x[x > 0]
         total = 0.0
         while len(y) > 1:
             total += first.sum()
