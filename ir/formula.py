@@ -92,11 +92,15 @@ class Call:
     def bound(self, is_upper: bool) -> Formula | None:
         if not self.formula.is_counted:
             return self.formula
-        first, second = self.first.bound(is_upper), self.second.bound(is_upper)
-        is_rising = self.function in ("min", "max") or (
-            self.function == "//" and (self.second.constant or 0) > 0
-        )
-        return _ON_FORMULAS[self.function](first, second) if first and second and is_rising else None
+        if self.function in ("min", "max"):
+            first, second = self.first.bound(is_upper), self.second.bound(is_upper)
+            return _ON_FORMULAS[self.function](first, second) if first and second else None
+        if not (divisor := self.second.constant):
+            return None
+        if self.function == "%":
+            return Formula.of(self.range()[is_upper])
+        first = self.first.bound(is_upper == (divisor > 0))
+        return _ON_FORMULAS[self.function](first, self.second) if first else None
 
     def value(self, values: Values) -> int:
         return _FUNCTIONS[self.function](self.first.value(values), self.second.value(values))

@@ -109,6 +109,20 @@ def chooses_between_fixed_lengths(x):
     return table[table > 0] if x.sum() > 0 else table
 
 
+@ragged
+def thins_out_backwards(x):
+    x = x[x < 9][::-2]
+    while abs(x).sum() > 3:
+        x = x[x < x.max()]
+    return x
+
+
+@ragged
+def keeps_what_fills_no_block(x):
+    x = x[x < 9]
+    return x[: len(x) % 4] if x.sum() > 0 else x
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_as_padded(program, dynamic, monkeypatch):
