@@ -379,7 +379,8 @@ def trace_function(
     `on_device` says that results are device arrays, so that views of arguments and concrete arrays
     among them have to be outputs of the graph too. A call has found the `answers` for `Sizing.is_single`.
     """
-    lessons, retreat, cause, earlier = lessons or Lessons(), Retreat(answers=answers), None, None
+    lessons, retreat, cause, unguessed = lessons or Lessons(), Retreat(answers=answers), None, None
+    conflict = None
     for _ in range(_MOST_ATTEMPTS):
         session, has_raised = Session(lessons, retreat), False
         lessons.traces += 1
@@ -396,12 +397,14 @@ def trace_function(
             elif _may_defer(session, error):
                 retreat.defers_misuse = True
             elif _guesses_again(session, len(answers)):
-                earlier = earlier or error
+                unguessed = unguessed or error
             elif isinstance(error, ConflictError) and not retreat.merges_lengths:
                 # This comes last, since unrolling keeps the shapes fixed.
-                retreat.merges_lengths, retreat.unrolled_steps, earlier = True, 0, earlier or error
+                retreat.merges_lengths, retreat.unrolled_steps, conflict = True, 0, error
             else:
-                failure = earlier or (cause if cause and type(error) is TooLongError else error)
+                if conflict and isinstance(error, TracedValueError):
+                    error = conflict  # It has the shapes as the user knows them.
+                failure = unguessed or (cause if cause and type(error) is TooLongError else error)
                 raise failure from failure.__cause__
         except BaseException as error:
             has_raised = bool(session.raised and session.raised[0] is error)

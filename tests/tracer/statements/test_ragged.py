@@ -142,9 +142,10 @@ def test_one_plan_serves_all_lengths(program):
     assert compiled.cache_info().builds == 1
 
 
-def test_a_write_that_may_reach_the_source_is_refused():
+@pytest.mark.parametrize("part", [lambda x: x[x > 0], lambda x: x[1:]])
+def test_a_write_that_may_reach_the_source_is_refused(part):
     def program(x):
-        y = x[x > 0] if x.sum() > 0 else x
+        y = part(x) if x.sum() > 0 else x
         y += 1
         return x
 
