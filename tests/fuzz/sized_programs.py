@@ -66,7 +66,11 @@ EXPRESSIONS = (
     *("np.unique({a}, return_inverse=True)[1]", "np.bincount(abs({a}).astype(int).ravel() % 99)"),
     *("np.repeat({a}, abs({b}).astype(int) % 3, {x})", "np.delete({a}, {n}, {x})", "np.setdiff1d({a}, {b})"),
     *("np.trim_zeros({a}.ravel())", "np.intersect1d({a}, {b})", "{a}[: ({b} > 0).sum()]"),
-    *("np.squeeze({a})", "np.pad({a}, ({n}, 1))", "{a}[{a} > 0] if {b}.sum() > 0 else {a}.flatten()"),
+    *(
+        "np.squeeze({a})",
+        "np.pad({a}, (min({n}, 40), 1))",
+        "{a}[{a} > 0] if {b}.sum() > 0 else {a}.flatten()",
+    ),
     "np.round(np.fft.irfft(np.fft.rfft({a}.astype(float) % 7, axis={x}) ** 2, {a}.shape[{x}], {x}))",
     *("vmap(lambda row: row.sum() - row)({a})", "grad(lambda y: (y * y[::-1]).sum())({a} * 1.0)"),
     "scan(lambda total, row: ((total + row) % 5, total), {a}[0] * 1, {a} * 1)[1]",
