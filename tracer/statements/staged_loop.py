@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.tracer import trees
 from fusecl.tracer.arrays import extents
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
+from fusecl.tracer.arrays.padded import axes_of, is_padded
 from fusecl.tracer.arrays.paths import integer
 from fusecl.tracer.control_flow.assembly import OpenLoop
 from fusecl.tracer.session import Session
@@ -51,6 +53,11 @@ class Variables:
 def _is_sure_to_run(counter: Counter | None, proceed: Any) -> bool:
     count = counter and counter.count()
     return proceed is True and (count is None or extents.difference(count)[0] > 0)
+
+
+def _holds_slice(value: Any) -> bool:
+    arrays = filter(is_padded, trees.flatten(value)[0])
+    return any(isinstance(n, extents.Length) for x in arrays for n in axes_of(x))
 
 
 class StagedLoop:
@@ -115,7 +122,13 @@ class StagedLoop:
 
     def _merges(self, samples: dict[Binding, list[Sample]]) -> Merges:
         steps, outer = self._counter and self._counter.count(), leaf_ids(self._initial.values())
-        may_be_ragged = not (self._is_optional and type(steps) is int and steps <= _FEW_STEPS)
+        # Unrolled, a slice between plain numbers has a fixed length.
+        is_sliced = not self._session.retreat.merges_lengths and any(
+            _holds_slice(x.value) for found in samples.values() for x in found if x.structure
+        )
+        may_be_ragged = not (
+            self._is_optional and (is_sliced or (type(steps) is int and steps <= _FEW_STEPS))
+        )
         return Merges(self._session, samples, outer, is_loose=True, may_be_ragged=may_be_ragged)
 
     def _trace(self) -> bool:
