@@ -12,6 +12,9 @@ VECTORS = [np.array(x) for x in ([2.0, -1, 0.5, 9, 4, -3], [-2.0, -1, -4, 1, -9,
 
 PROGRAMS = []
 ragged = collected(PROGRAMS)
+GUARDED = []
+"""These compare the length of their argument with a number, so short ones get another trace."""
+guarded = collected(GUARDED)
 
 
 @ragged
@@ -74,7 +77,7 @@ def filters_in_many_steps(x):
     return x
 
 
-@ragged
+@guarded
 def writes_before_it_filters(x):
     y = x.copy()
     while len(y) > 1:
@@ -89,14 +92,14 @@ def keeps_one_side_of_the_peak(x):
     return x[:peak] if peak > len(x) // 2 else x[peak + 1 :]
 
 
-@ragged
+@guarded
 def cuts_at_the_peak(x):
     while len(x) > 1:
         x = x[: np.argmax(x)]
     return x
 
 
-@ragged
+@guarded
 def deletes_the_worst(x):
     while len(x) > 1 and x.std() > 2:
         x = np.delete(x, np.argmax(abs(x - x.mean())))
@@ -117,14 +120,14 @@ def thins_out_backwards(x):
     return x
 
 
-@ragged
+@guarded
 def keeps_what_fills_no_block(x):
     x = x[x < 9]
     return x[: len(x) % 4] if x.sum() > 0 else x
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", PROGRAMS + GUARDED)
 def test_as_padded(program, dynamic, monkeypatch):
     monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**9)
@@ -140,6 +143,14 @@ def test_one_plan_serves_all_lengths(program):
     for x in VECTORS:
         assert_same(compiled(x), program(x))
     assert compiled.cache_info().builds == 1
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("program", GUARDED)
+def test_on_the_device(program):
+    compiled = fusecl.compile(program, dynamic=True)
+    for x in VECTORS:
+        assert_same(compiled(x), program(x))
 
 
 @pytest.mark.parametrize("part", [lambda x: x[x > 0], lambda x: x[1:]])
