@@ -29,6 +29,7 @@ from fusecl.tracer.state import kinds
 from fusecl.tracer.state.captures import Lessons, Retrace
 from fusecl.tracer.state.effects import Effects, Fetch, State
 from fusecl.tracer.state.formulas import Formula, host_formula
+from fusecl.tracer.statements.merging import ConflictError
 from fusecl.tracer.statements.raising import Refusal, as_python_raises, defer
 from fusecl.tracer.trace import TooLongError, current_trace
 
@@ -379,6 +380,7 @@ def trace_function(
     among them have to be outputs of the graph too. A call has found the `answers` for `Sizing.is_single`.
     """
     lessons, retreat, cause, unguessed = lessons or Lessons(), Retreat(answers=answers), None, None
+    conflict = None
     for _ in range(_MOST_ATTEMPTS):
         session, has_raised = Session(lessons, retreat), False
         lessons.traces += 1
@@ -396,7 +398,12 @@ def trace_function(
                 retreat.defers_misuse = True
             elif _guesses_again(session, len(answers)):
                 unguessed = unguessed or error
+            elif isinstance(error, ConflictError) and not retreat.merges_lengths:
+                # This comes last, since unrolling keeps the shapes fixed.
+                retreat.merges_lengths, retreat.unrolled_steps, conflict = True, 0, error
             else:
+                if conflict and isinstance(error, TracedValueError):
+                    error = conflict  # It has the shapes as the user knows them.
                 failure = unguessed or (cause if cause and type(error) is TooLongError else error)
                 raise failure from failure.__cause__
         except BaseException as error:

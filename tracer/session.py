@@ -49,6 +49,8 @@ class Retreat:
     """To the first questions whether a count is 1."""
     defers_misuse: bool = False
     """Whether wrong shapes, dtypes and arguments under a traced condition raise only if their line runs."""
+    merges_lengths: bool = False
+    """Whether two fixed lengths that a variable may have become a count."""
     draws_on_device: bool = False
     """Whether the generators that the function seeds give up NumPy's own numbers."""
     strangers: list[tuple[Any, bytes]] = field(default_factory=list)
@@ -91,6 +93,11 @@ class Session(Trace):
         self.held_by_callbacks: list[Any] = []
         self.outer_cells: set[int] = set()
         """The ids of the closed-over variables that outlive the trace."""
+
+    def unspoil(self, kept: int) -> None:
+        """Takes back all that is `spoiled` but the first few, since the trace that wrote is dropped."""
+        while len(self.spoiled) > kept:
+            self.spoiled.pop().refusal = None
 
     def compact_early(self) -> NoReturn:
         self.retreat.compacts_early = True

@@ -1,5 +1,6 @@
 """Traces the body of a Python loop until it is known what the loop carries, and makes the loop's node."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir import build
+from fusecl.tracer import trees
 from fusecl.tracer.arrays import extents
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
+from fusecl.tracer.arrays.padded import axes_of, is_padded
 from fusecl.tracer.arrays.paths import integer
 from fusecl.tracer.control_flow.assembly import OpenLoop
 from fusecl.tracer.session import Session
@@ -24,6 +27,7 @@ from fusecl.tracer.statements.merging import (
     assign_all,
     leaf_ids,
 )
+from fusecl.tracer.statements.ragged import Ragged
 from fusecl.tracer.statements.raising import defer, unless_raised
 from fusecl.tracer.statements.walks import Counter
 from fusecl.tracer.trace import located, operation
@@ -49,6 +53,11 @@ class Variables:
 def _is_sure_to_run(counter: Counter | None, proceed: Any) -> bool:
     count = counter and counter.count()
     return proceed is True and (count is None or extents.difference(count)[0] > 0)
+
+
+def _holds_slice(value: Any) -> bool:
+    arrays = filter(is_padded, trees.flatten(value)[0])
+    return any(isinstance(n, extents.Length) for x in arrays for n in axes_of(x))
 
 
 class StagedLoop:
@@ -80,15 +89,24 @@ class StagedLoop:
             self._carried = list(variables.carried)
             self._seen = {x: [self._initial[x], *self._hint(x)] for x in self._carried}
             self._ends: list[Taken] = []
+            self._growing: str | None = None
+        spoiled = len(session.spoiled)
         for _ in range(_MOST_TRACES):
+            session.unspoil(spoiled)
             try:
                 if self._trace():
                     return
             except Restart as restart:
                 if restart.body is not self.body:
                     raise
-        raise located(
-            ConflictError("what this loop carries changes with each step, so it cannot run on the device")
+        raise located(ConflictError(self._why_unsettled()))
+
+    def _why_unsettled(self) -> str:
+        if not self._growing:
+            return "what this loop carries changes with each step, so it cannot run on the device"
+        return (
+            f"the greatest length that {self._growing} could have changes with each step, so this loop "
+            "cannot run on the device. Keep a mask over a fixed array, or cut it to a limit, as in x[:n]"
         )
 
     def _sample(self, value: Any) -> Sample:
@@ -104,7 +122,13 @@ class StagedLoop:
 
     def _merges(self, samples: dict[Binding, list[Sample]]) -> Merges:
         steps, outer = self._counter and self._counter.count(), leaf_ids(self._initial.values())
-        may_be_ragged = not (self._is_optional and type(steps) is int and steps <= _FEW_STEPS)
+        # Unrolled, a slice between plain numbers has a fixed length.
+        is_sliced = not self._session.retreat.merges_lengths and any(
+            _holds_slice(x.value) for found in samples.values() for x in found if x.structure
+        )
+        may_be_ragged = not (
+            self._is_optional and (is_sliced or (type(steps) is int and steps <= _FEW_STEPS))
+        )
         return Merges(self._session, samples, outer, is_loose=True, may_be_ragged=may_be_ragged)
 
     def _trace(self) -> bool:
@@ -113,7 +137,7 @@ class StagedLoop:
         self.body = body = Body(outer, True, self._is_optional, self._place)
         with operation():
             entry = self._merges(self._seen)
-            start = entry.take(self._initial)
+            self._first = start = entry.take(self._initial)
             ends = [x.arrays[: len(start.arrays)] for x in self._ends]
             kinship = Kinship.of([start.arrays, *ends], outer)
             bounds = (
@@ -143,11 +167,18 @@ class StagedLoop:
             if found := [x for x in body.before if x not in self._seen and x not in variables.assigned]:
                 self._initial |= {x: self._sample(x.get()) for x in found}
                 self._carried += found
-            self._finals = {x: self._sample(body.after[x]) for x in (*self._carried, *variables.handed_out)}
+            self._finals = {
+                x: Sample.of(body.after[x], self._session, body)
+                for x in (*self._carried, *variables.handed_out)
+            }
             self._seen = {x: [*self._seen.get(x, [self._initial[x]]), self._finals[x]] for x in self._carried}
             others = {x: [self._initial[x], self._finals[x]] for x in variables.handed_out}
             self._all = self._merges(self._seen | others)
-        if found or any(entry.each[x].outline() != self._all.each[x].outline() for x in self._carried):
+        changed = [
+            new for x, old in entry.each.items() if old.outline() != (new := self._all.each[x]).outline()
+        ]
+        self._growing = next((x.name for x in changed if Ragged in map(type, x.slots)), None)
+        if found or changed:
             self._ends = []
             return False
         with body.entered(), operation():
@@ -187,7 +218,9 @@ class StagedLoop:
         with operation():
             for binding in self._carried:
                 self._session.hints[self._hint_key(binding)] = self._all.each[binding].hint()
-            start, count = self._all.take(self._initial), len(loop.inputs)
+            # The carried arrays were read before the body, whose writes may have spoiled them since.
+            others = self._all.take({x: self._initial[x] for x in self._variables.handed_out})
+            start, count = Taken(*map(operator.add, self._first, others)), len(loop.inputs)
             loop.inputs += map(loop.parameter, start.names[count:], start.nodes[count:])
             loop.operands, loop.outputs, written = list(start.nodes), list(self._end.nodes), body.written()
             for storage, loan in body.loans.items():

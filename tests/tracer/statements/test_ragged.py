@@ -12,6 +12,9 @@ VECTORS = [np.array(x) for x in ([2.0, -1, 0.5, 9, 4, -3], [-2.0, -1, -4, 1, -9,
 
 PROGRAMS = []
 ragged = collected(PROGRAMS)
+GUARDED = []
+"""These compare the length of their argument with a number, so short ones get another trace."""
+guarded = collected(GUARDED)
 
 
 @ragged
@@ -74,8 +77,57 @@ def filters_in_many_steps(x):
     return x
 
 
+@guarded
+def writes_before_it_filters(x):
+    y = x.copy()
+    while len(y) > 1:
+        y += 0.75
+        y = y[y < 9]
+    return y
+
+
+@ragged
+def keeps_one_side_of_the_peak(x):
+    peak = np.argmax(x)
+    return x[:peak] if peak > len(x) // 2 else x[peak + 1 :]
+
+
+@guarded
+def cuts_at_the_peak(x):
+    while len(x) > 1:
+        x = x[: np.argmax(x)]
+    return x
+
+
+@guarded
+def deletes_the_worst(x):
+    while len(x) > 1 and x.std() > 2:
+        x = np.delete(x, np.argmax(abs(x - x.mean())))
+    return x
+
+
+@ragged
+def chooses_between_fixed_lengths(x):
+    table = np.arange(3)
+    return table[table > 0] if x.sum() > 0 else table
+
+
+@ragged
+def thins_out_backwards(x):
+    x = x[x < 9][::-2]
+    while abs(x).sum() > 3:
+        x = x[x < x.max()]
+    return x
+
+
+@guarded
+def keeps_what_fills_no_block(x):
+    x = x[x < 9]
+    return x[: len(x) % 4] if x.sum() > 0 else x
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", PROGRAMS + GUARDED)
 def test_as_padded(program, dynamic, monkeypatch):
     monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**9)
@@ -93,14 +145,37 @@ def test_one_plan_serves_all_lengths(program):
     assert compiled.cache_info().builds == 1
 
 
-def test_a_write_that_may_reach_the_source_is_refused():
+@pytest.mark.wide
+@pytest.mark.parametrize("program", GUARDED)
+def test_on_the_device(program):
+    compiled = fusecl.compile(program, dynamic=True)
+    for x in VECTORS:
+        assert_same(compiled(x), program(x))
+
+
+@pytest.mark.parametrize("part", [lambda x: x[x > 0], lambda x: x[1:]])
+def test_a_write_that_may_reach_the_source_is_refused(part):
     def program(x):
-        y = x[x > 0] if x.sum() > 0 else x
+        y = part(x) if x.sum() > 0 else x
         y += 1
         return x
 
     with pytest.raises(fusecl.UnsupportedError, match="may or may not have changed"):
         fusecl.compile(program)(VECTORS[0].copy())
+
+
+def test_a_write_that_a_later_step_may_read_under_another_name_is_refused():
+    def program(x):
+        first = y = x[x > 0]
+        total = 0.0
+        while len(y) > 1:
+            total += first.sum()
+            y += 0.75
+            y = y[y < 9]
+        return total
+
+    with pytest.raises(fusecl.UnsupportedError, match="may or may not have changed"):
+        fusecl.compile(program)(VECTORS[0])
 
 
 def test_an_array_that_grows_is_refused():
@@ -110,7 +185,7 @@ def test_an_array_that_grows_is_refused():
             y = np.append(y, 1)
         return y
 
-    with pytest.raises(fusecl.TracedValueError, match="changes with each step"):
+    with pytest.raises(fusecl.TracedValueError, match="length that `y` could have changes with each step"):
         fusecl.compile(program)(VECTORS[0])
 
 
