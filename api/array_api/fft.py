@@ -17,7 +17,6 @@ __all__ = [
 ]
 
 Integers = Sequence[int] | None
-_OPPOSITE = {"backward": "forward", "forward": "backward"}
 
 
 def fft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Any:
@@ -37,11 +36,11 @@ def irfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backw
 
 
 def hfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Any:
-    return irfft(x.conj(), n=n, axis=axis, norm=_OPPOSITE.get(norm, norm))
+    return call(np.fft.hfft, x, n=n, axis=axis, norm=norm)
 
 
 def ihfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Any:
-    return rfft(x, n=n, axis=axis, norm=_OPPOSITE.get(norm, norm)).conj()
+    return call(np.fft.ihfft, x, n=n, axis=axis, norm=norm)
 
 
 def fftn(x: Any, /, *, s: Integers = None, axes: Integers = None, norm: str = "backward") -> Any:

@@ -18,7 +18,7 @@ from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
 from fusecl.tracer.callbacks.closures import detached
 from fusecl.tracer.callbacks.on_host import Expected, Fetch, OnHost
 from fusecl.tracer.callbacks.order import call_host
-from fusecl.tracer.control_flow.carry import Slot
+from fusecl.tracer.control_flow.carry import LeafType
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.trace import Differentiated, is_differentiated, operation, user_source
 from fusecl.tracer.transforms.algebra import is_inexact, stopped
@@ -45,16 +45,16 @@ def callback(fn: Callable[..., Any], /, *args: Any, like: Any = None) -> Any:
         operands = _Operands(session)
         fetchers = list(map(operands.argument, args))
         leaves, structure = trees.flatten(like)
-        slots = [None if x is None else _slot_like(x) for x in leaves]
-        expected = [x and Expected(x.dtype, operands.shape(x.shape)) for x in slots]
+        leaf_types = [None if x is None else _type_like(x) for x in leaves]
+        expected = [x and Expected(x.dtype, operands.shape(x.shape)) for x in leaf_types]
         function = OnHost(detached(session, fn), fetchers, structure.unflatten(expected), str(user_source()))
-        likes = [_real_part(x) for x in slots if x for _ in range(1 + (x.dtype.kind == "c"))]
+        likes = [_real_part(x) for x in leaf_types if x for _ in range(1 + (x.dtype.kind == "c"))]
         given = [stopped(x) if is_differentiated(session.here) else x for x in operands.nodes]
         parts = (
             refusing_derivatives(x, operands.nodes, _NO_DERIVATIVE) if is_inexact(x) else x
             for x in call_host(session.here, function, given, likes)
         )
-        return structure.unflatten([x and wrap(_joined(parts, x.dtype), x.form) for x in slots])
+        return structure.unflatten([x and wrap(_joined(parts, x.dtype), x.form) for x in leaf_types])
 
 
 def _refuse_repeats_under_derivatives(session: Session) -> None:
@@ -66,19 +66,19 @@ def _refuse_repeats_under_derivatives(session: Session) -> None:
         )
 
 
-def _slot_like(like: Any) -> Slot:
+def _type_like(like: Any) -> LeafType:
     if type(like).__name__ == "Spec":
         if any(type(n) is str for n in like.shape):
             raise ShapeError(f"`like` cannot name a size, as {like} does. Give an array that has the shape")
-        return Slot(like.dtype, like.shape, Form.ARRAY if like.shape else Form.SCALAR)
+        return LeafType(like.dtype, like.shape, Form.ARRAY if like.shape else Form.SCALAR)
     if not (is_weak(like) or any_symbolic([like]) or isinstance(like, np.ndarray | np.generic)):
         raise DTypeError(f"`like` holds arrays, numbers and Specs, not {like!r}")
-    return Slot.of(whole(like))
+    return LeafType.of(whole(like))
 
 
-def _real_part(slot: Slot) -> Node:
+def _real_part(leaf_type: LeafType) -> Node:
     """Kernels know no complex numbers, so those travel in two parts."""
-    return build.parameter("result", np.zeros(0, slot.dtype).real.dtype, slot.shape)
+    return build.parameter("result", np.zeros(0, leaf_type.dtype).real.dtype, leaf_type.shape)
 
 
 def _joined(parts: Iterator[Node], dtype: DType) -> Node:
@@ -106,7 +106,7 @@ class _Operands:
         return lambda arrays: tuple(int(n(arrays)) for n in lengths)
 
     def _array(self, value: Any) -> Fetch:
-        form, node = Slot.of(value).form, as_node(value)
+        form, node = LeafType.of(value).form, as_node(value)
         padded, shape = self._sent(node), self.shape(node.shape)
 
         def fetch(arrays: list[Value]) -> Any:

@@ -17,7 +17,7 @@ from fusecl.tracer.arrays.padded import whole
 from fusecl.tracer.trace import current_trace
 
 
-class Slot(NamedTuple):
+class LeafType(NamedTuple):
     """The type of one value."""
 
     dtype: DType
@@ -25,33 +25,33 @@ class Slot(NamedTuple):
     form: Form
 
     @staticmethod
-    def of(value: Any) -> "Slot":
+    def of(value: Any) -> "LeafType":
         if is_size(value):
-            return Slot(np.dtype(np.int64), (), Form.WEAK)
+            return LeafType(np.dtype(np.int64), (), Form.WEAK)
         if is_traced(value):
-            return Slot(value.dtype, value.shape, value._form)
+            return LeafType(value.dtype, value.shape, value._form)
         array = np.asarray(value)
         form = Form.WEAK if is_weak(value) else Form.SCALAR if isinstance(value, np.generic) else Form.ARRAY
-        return Slot(checked_dtype(array.dtype), array.shape, form)
+        return LeafType(checked_dtype(array.dtype), array.shape, form)
 
-    def agrees_with(self, other: "Slot") -> bool:
+    def agrees_with(self, other: "LeafType") -> bool:
         return (self.dtype, self.form) == (other.dtype, other.form) and shapes_agree(self.shape, other.shape)
 
     def promoter(self) -> Any:
         return self.dtype.type(0).item() if self.form is Form.WEAK else self.dtype
 
-    def joined(self, other: "Slot", what: str) -> "Slot":
+    def joined(self, other: "LeafType", what: str) -> "LeafType":
         """The type that holds both. Only a Python number yields."""
         if self.agrees_with(other):
             return self
         if not shapes_agree(self.shape, other.shape):
             raise ShapeError(f"{what} must agree in shape, but have {self.shape} and {other.shape}")
         dtype = np.result_type(self.promoter(), other.promoter())
-        if any(slot.form is not Form.WEAK and slot.dtype != dtype for slot in (self, other)):
+        if any(leaf_type.form is not Form.WEAK and leaf_type.dtype != dtype for leaf_type in (self, other)):
             raise DTypeError(
                 f"{what} must agree in dtype, but have {self.dtype} and {other.dtype}. Use astype on one"
             )
-        return Slot(dtype, self.shape, other.form if self.form is Form.WEAK else self.form)
+        return LeafType(dtype, self.shape, other.form if self.form is Form.WEAK else self.form)
 
     def concrete(self, value: Any) -> Any:
         """A copy of `value` that has this type."""
@@ -67,21 +67,23 @@ class Values(NamedTuple):
     """A tree of arrays and numbers. None stands for nothing."""
 
     leaves: list[Any]
-    slots: list[Slot]
+    leaf_types: list[LeafType]
     structure: tuple[trees.Structure, tuple[bool, ...]]
 
     @staticmethod
     def of(tree: Any) -> "Values":
         (leaves, structure), trace = trees.flatten(tree), current_trace()
         present = [whole(trace.lift(leaf) if trace else leaf) for leaf in leaves if leaf is not None]
-        return Values(present, list(map(Slot.of, present)), (structure, tuple(x is None for x in leaves)))
+        return Values(present, list(map(LeafType.of, present)), (structure, tuple(x is None for x in leaves)))
 
     def joined(self, other: "Values", what: str) -> "Values":
         """These values, with the types that also hold `other`."""
         if self.structure != other.structure:
             sketches = [x.tree(["*"] * len(x.leaves)) for x in (self, other)]
             raise DTypeError(f"{what} must be nested alike, but are {sketches[0]} and {sketches[1]}")
-        return self._replace(slots=[a.joined(b, what) for a, b in zip(self.slots, other.slots, strict=True)])
+        return self._replace(
+            leaf_types=[a.joined(b, what) for a, b in zip(self.leaf_types, other.leaf_types, strict=True)]
+        )
 
     def paths(self) -> list[tuple[Any, ...]]:
         structure, absent = self.structure
@@ -96,14 +98,18 @@ class Values(NamedTuple):
         return structure.unflatten([None if is_none else next(remaining) for is_none in absent])
 
     def nodes(self) -> list[Node]:
-        """A count that the call checks to agree with the slot's is written as that one."""
+        """A count that the call checks to agree with that of its type is written as that one."""
         return [
-            build.view(as_node(leaf, slot.dtype), Region.box([0] * len(slot.shape), slot.shape))
-            if any(map(is_counted, (*slot.shape, *getattr(leaf, "shape", ()))))
-            else as_node(leaf, slot.dtype)
-            for leaf, slot in zip(self.leaves, self.slots, strict=True)
+            build.view(
+                as_node(leaf, leaf_type.dtype), Region.box([0] * len(leaf_type.shape), leaf_type.shape)
+            )
+            if any(map(is_counted, (*leaf_type.shape, *getattr(leaf, "shape", ()))))
+            else as_node(leaf, leaf_type.dtype)
+            for leaf, leaf_type in zip(self.leaves, self.leaf_types, strict=True)
         ]
 
     def traced(self, nodes: list[Node]) -> Any:
         """The tree with new arrays of these values."""
-        return self.tree([wrap(node, slot.form) for node, slot in zip(nodes, self.slots, strict=False)])
+        return self.tree(
+            [wrap(node, leaf_type.form) for node, leaf_type in zip(nodes, self.leaf_types, strict=False)]
+        )

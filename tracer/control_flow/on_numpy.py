@@ -21,21 +21,23 @@ class _Carry:
     def replace(self, tree: Any) -> None:
         with operation():
             new = Values.of(tree)
-            slots = self._values.joined(new, CARRIES).slots
+            leaf_types = self._values.joined(new, CARRIES).leaf_types
         # An array that was updated in place is the loop's own already, and needs no copy.
         own = {id(leaf): leaf for leaf in self._values.leaves if type(leaf) is np.ndarray}
         leaves = [
-            own.pop(id(leaf)) if id(leaf) in own else slot.concrete(leaf)
-            for leaf, slot in zip(new.leaves, slots, strict=True)
+            own.pop(id(leaf)) if id(leaf) in own else leaf_type.concrete(leaf)
+            for leaf, leaf_type in zip(new.leaves, leaf_types, strict=True)
         ]
-        self._values = Values(leaves, slots, new.structure)
+        self._values = Values(leaves, leaf_types, new.structure)
         self.tree = self._values.tree(leaves)
 
 
 def copied(tree: Any) -> Any:
     with operation():
         values = Values.of(tree)
-    return values.tree([slot.concrete(x) for x, slot in zip(values.leaves, values.slots, strict=True)])
+    return values.tree(
+        [leaf_type.concrete(x) for x, leaf_type in zip(values.leaves, values.leaf_types, strict=True)]
+    )
 
 
 def fori_loop(lower: int, upper: int, body: Callable[[Any, Any], Any], initial: Any) -> Any:
@@ -62,11 +64,11 @@ def scan(
         carry.replace(new)
     if not order:
         # Only the body knows the types of the empty results.
-        blanks = [np.zeros(slot.shape[1:], slot.dtype)[()] for slot in xs.slots]
+        blanks = [np.zeros(leaf_type.shape[1:], leaf_type.dtype)[()] for leaf_type in xs.leaf_types]
         with np.errstate(all="ignore"):
             rows[0] = Values.of(step(copied(carry.tree), xs.tree(blanks))[1])
     last = rows[order[-1] if order else 0]
-    stacks = [np.empty((len(order), *slot.shape), slot.dtype) for slot in last.slots]
+    stacks = [np.empty((len(order), *leaf_type.shape), leaf_type.dtype) for leaf_type in last.leaf_types]
     for position in order:
         for stack, leaf in zip(stacks, rows[position].leaves, strict=True):
             stack[position] = leaf

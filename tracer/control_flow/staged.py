@@ -47,14 +47,14 @@ class _Body(OpenLoop):
             trace = Trace(outer, is_body=True)
             with trace.activated():
                 super().__init__(trace, bounds, stride)
-                self.inputs = list(map(self.parameter, self.carry.names(name), self.carry.slots))
+                self.inputs = list(map(self.parameter, self.carry.names(name), self.carry.leaf_types))
                 trace.carries = {x: x for x in self.inputs}
                 returned = step(self.counter, self.carry.traced(self.inputs))
                 with operation():
                     result = Values.of(returned)
                     taken, self.carry = self.carry, self.carry.joined(result, on_numpy.CARRIES)
-                    self.outputs = result._replace(slots=self.carry.slots).nodes()
-            if taken.slots == self.carry.slots:
+                    self.outputs = result._replace(leaf_types=self.carry.leaf_types).nodes()
+            if taken.leaf_types == self.carry.leaf_types:
                 break
         with operation():
             self.operands = self.carry.nodes()
@@ -125,12 +125,12 @@ def fori_loop(
 
 
 def _scan_length(xs: Values, length: int | None) -> int:
-    lengths = [slot.shape[0] if slot.shape else -1 for slot in xs.slots]
+    lengths = [leaf_type.shape[0] if leaf_type.shape else -1 for leaf_type in xs.leaf_types]
     lengths += [] if length is None else [as_size(length)]
     if not lengths or not all(agree(n, lengths[0]) for n in lengths) or lengths[0] < 0:
         raise ArgumentError(
             f"scan needs one length, from the first axis of every array in xs or from `length`, but xs has "
-            f"shapes {[slot.shape for slot in xs.slots]} and length is {length}"
+            f"shapes {[leaf_type.shape for leaf_type in xs.leaf_types]} and length is {length}"
         )
     return lengths.pop()
 
@@ -191,7 +191,7 @@ def scan(
             body.add_carried(blank, stack, write(stack, row(stack, position), y) if count else stack)
     with operation():
         results = body.finish(outer)
-        return body.carry.traced(results), ys.tree(list(map(wrap, results[len(body.carry.slots) :])))
+        return body.carry.traced(results), ys.tree(list(map(wrap, results[len(body.carry.leaf_types) :])))
 
 
 def _own_copy(leaf: Any) -> Any:
@@ -219,5 +219,5 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
         outputs = []
         for trace, values in zip(traces, returned, strict=True):
             with trace.activated(), operation():
-                outputs.append(values._replace(slots=joined.slots).nodes())
+                outputs.append(values._replace(leaf_types=joined.leaf_types).nodes())
         return joined.traced(finish_branch(outer, condition, traces, outputs))

@@ -8,9 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from fusecl.ir import build
 from fusecl.ir.errors import UnsupportedError
 from fusecl.ir.sizes import Size, as_plain, is_size
-from fusecl.tracer.arrays.array import PROBES, PYTHON_NUMBERS, Form, as_traced, is_traced, is_weak
+from fusecl.tracer.arrays.array import (
+    PROBES,
+    PYTHON_NUMBERS,
+    Form,
+    TracedArray,
+    as_traced,
+    is_traced,
+    is_weak,
+    wrap,
+)
 from fusecl.tracer.arrays.padded import is_padded
 from fusecl.tracer.arrays.scratch import any_symbolic, is_numeric_array
 from fusecl.tracer.arrays.surface import ARITHMETIC, COMPARISONS, UNARY
@@ -208,7 +218,25 @@ def _is(first: Any, second: Any) -> Any:
     for flag, other in ((first, second), (second, first)):
         if is_traced(flag) and flag._form is Form.WEAK and flag.dtype == bool and type(other) is bool:
             return flag == other
+    if first is not second and (session := current_session()):
+        a, b = (session.lift(x) if type(x) is np.ndarray else x for x in (first, second))
+        for merged, other in ((a, b), (b, a)):
+            if is_traced(merged) and is_traced(other) and merged._storage.identity and not merged._path:
+                return _is_merged_from(merged, other)
     return first is second
+
+
+def _is_merged_from(merged: TracedArray, other: TracedArray) -> Any:
+    """`merged` is a variable that a branch or a loop may have assigned."""
+    own, storage = merged._storage, other._storage
+    with operation():
+        if storage in own.originals and not (other._path or storage.identity):
+            return wrap(build.make("equal", own.number(), storage.number()), Form.WEAK)
+        if storage in own.aliases or set(own.originals) & {storage, *storage.originals}:
+            raise UnsupportedError(
+                "whether these are one array depends on a branch or a loop on the device. Keep a flag instead"
+            )
+    return False
 
 
 def operate(name: str, first: Any, *others: Any) -> Any:

@@ -37,7 +37,7 @@ from fusecl.tracer.session import Session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import UNBOUND
 from fusecl.tracer.statements.conditions import truth
-from fusecl.tracer.statements.merging import common_slot
+from fusecl.tracer.statements.merging import common_type
 from fusecl.tracer.statements.walks import Comprehension, Walk, as_usual, traced_range, walk_of
 from fusecl.tracer.trace import operation, user_frame
 
@@ -164,18 +164,18 @@ def _extreme(session: Session, is_greatest: bool, args: tuple[Any, ...], kwargs:
             found = (np.nanmax if is_greatest else np.nanmin)(items)
             is_selection = is_padded(items) and isinstance(items._axes[0], Selected)
             return found if is_selection else np.where(np.isnan(items[0]), items[0], found)[()]
-    slot = common_slot(items) if type(items) in (list, tuple) and items and not kwargs else None
-    if not slot or slot.form is Form.ARRAY or slot.dtype.kind == "c":
+    common = common_type(items) if type(items) in (list, tuple) and items and not kwargs else None
+    if not common or common.form is Form.ARRAY or common.dtype.kind == "c":
         return converted(folds.extreme)(is_greatest, items, **kwargs)
     with operation():
-        numbers: list[Any] = [wrap(as_node(x, slot.dtype), Form.SCALAR) for x in items]
+        numbers: list[Any] = [wrap(as_node(x, common.dtype), Form.SCALAR) for x in items]
         best, *others = numbers
         for other in others:
-            if slot.dtype.kind == "f":
+            if common.dtype.kind == "f":
                 best = np.where(other > best if is_greatest else other < best, other, best)
             else:
                 best = np.maximum(best, other) if is_greatest else np.minimum(best, other)
-        return wrap(as_node(best), slot.form)
+        return wrap(as_node(best), common.form)
 
 
 def as_array_argument(value: Any) -> Any:

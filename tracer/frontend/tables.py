@@ -10,7 +10,7 @@ from fusecl.ir.errors import IndexingError
 from fusecl.tracer.arrays.array import Form, as_node, as_traced, wrap
 from fusecl.tracer.arrays.extents import fail_if
 from fusecl.tracer.statements.branches import choose
-from fusecl.tracer.statements.merging import common_slot
+from fusecl.tracer.statements.merging import common_type
 from fusecl.tracer.trace import operation
 
 _LONGEST_WRITTEN = 64
@@ -21,18 +21,23 @@ def item_of(items: Sequence[Any], index: Any) -> Any:
     if items and all(type(x) in (list, tuple) and len(x) == len(items[0]) for x in items):
         return tuple(item_of(column, index) for column in zip(*items, strict=True))
     with operation():
-        slot = common_slot(items) if items and not index.shape else None
-        if not slot or slot.form is Form.ARRAY:
+        leaf_type = common_type(items) if items and not index.shape else None
+        if not leaf_type or leaf_type.form is Form.ARRAY:
             return items[operator.index(index)]
-        return wrap(as_node(as_traced(list(items), slot.dtype)[index]), slot.form)
+        return wrap(as_node(as_traced(list(items), leaf_type.dtype)[index]), leaf_type.form)
 
 
 def with_item(items: list[Any], index: Any, value: Any) -> list[Any]:
     """The items after `items[index] = value`."""
     count = len(items)
     with operation():
-        slot = common_slot([*items, value])
-        if not slot or slot.form is Form.ARRAY or count > _LONGEST_WRITTEN or index.dtype.kind not in "iu":
+        leaf_type = common_type([*items, value])
+        if (
+            not leaf_type
+            or leaf_type.form is Form.ARRAY
+            or count > _LONGEST_WRITTEN
+            or index.dtype.kind not in "iu"
+        ):
             index._refuse("Make the list a NumPy array, as with np.zeros")
         fail_if((index < -count) | (index >= count), IndexingError, "list assignment index out of range")
         position = np.remainder(index, count)

@@ -103,6 +103,21 @@ def _register_several_axes(
         return deliver(a, out, "same_kind")
 
 
+@implements(np.fft.hfft)
+def hfft(a: Array, n: int | None = None, axis: int = -1, norm: Any = None, out: Any = None) -> Array:
+    return np.fft.irfft(np.conjugate(a), n, axis, opposite_norm(norm), out)
+
+
+@implements(np.fft.ihfft)
+def ihfft(a: Array, n: int | None = None, axis: int = -1, norm: Any = None, out: Any = None) -> Array:
+    return deliver(as_node(np.conjugate(np.fft.rfft(a, n, axis, opposite_norm(norm)))), out, "same_kind")
+
+
+def opposite_norm(norm: Any) -> Any:
+    """The one that scales the transform in the other direction alike."""
+    return {None: "forward", "backward": "forward", "forward": "backward"}.get(norm, norm)
+
+
 def _register_frequencies(function: Any, is_half: bool) -> None:
     @implements(function)
     def frequencies(n: Any, d: Array = 1.0, device: Any = None) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusecl.ir.errors import ArgumentError
-from fusecl.tracer.dispatch import implements
+from fusecl.tracer.dispatch import IMPLEMENTATIONS, implements
 from fusecl.tracer.functions.common import (
     Array,
     array_of,
@@ -22,9 +22,9 @@ from fusecl.tracer.functions.common import (
     working,
 )
 from fusecl.tracer.functions.composites import make_complex
+from fusecl.tracer.functions.fourier import opposite_norm
 
 _LIMITS = "`overwrite_x` and `workers` change nothing"
-_INVERSE_NORMS = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _LONGEST_BY_MATRIX = 32
 
 
@@ -73,6 +73,8 @@ def _register_fourier(name: str) -> None:
 
 for _name in ("fft", "ifft", "rfft", "irfft"):
     _register_fourier(_name)
+for _name in ("fftfreq", "rfftfreq"):
+    implements(f"scipy.fft.{_name}")(IMPLEMENTATIONS[getattr(np.fft, _name)])
 
 
 def _on_axis(values: Any, x: Array, axis: int) -> Any:
@@ -189,9 +191,9 @@ def _real_transform(
 def _register_real(name: str) -> None:
     def along(x: Array, type: int, n: Any, axis: int, norm: Any, orthogonalize: Any) -> Array:
         choice("type", type, (1, 2, 3, 4))
-        choice("norm", norm, _INVERSE_NORMS)
+        choice("norm", norm, (None, "backward", "ortho", "forward"))
         if name.startswith("i"):
-            type, norm = {2: 3, 3: 2}.get(type, type), _INVERSE_NORMS[norm]
+            type, norm = {2: 3, 3: 2}.get(type, type), opposite_norm(norm)
         return _real_transform(x, name.endswith("dst"), type, n, axis, norm, orthogonalize)
 
     @implements(f"scipy.fft.{name}", limits=_LIMITS)

@@ -30,7 +30,7 @@ from fusecl.tracer.arrays.padded import is_padded, whole
 from fusecl.tracer.arrays.paths import integer
 from fusecl.tracer.arrays.scratch import is_numeric_array
 from fusecl.tracer.arrays.storage import Storage
-from fusecl.tracer.control_flow.carry import Slot
+from fusecl.tracer.control_flow.carry import LeafType
 from fusecl.tracer.session import Session, current_session
 from fusecl.tracer.state import kinds
 from fusecl.tracer.state.bindings import CELL, UNBOUND, Binding, Marker
@@ -74,7 +74,7 @@ class Unsettled:
 
 
 class Sample(NamedTuple):
-    """One value of a variable, taken apart. A leaf that is a `Slot` or `ANYTHING` stands for others."""
+    """One value of a variable, taken apart. A leaf that is a `LeafType` or `ANYTHING` stands for others."""
 
     value: Any
     structure: trees.Structure | None = None
@@ -105,7 +105,7 @@ def _is_array(leaf: Any) -> bool:
 def _is_numeric(leaf: Any) -> bool:
     if type(leaf) is int:
         return -(2**63) <= leaf < 2**63
-    is_number = type(leaf) in (*PYTHON_NUMBERS, Slot, Size) or kinds.is_a(leaf, kinds.NUMBERS)
+    is_number = type(leaf) in (*PYTHON_NUMBERS, LeafType, Size) or kinds.is_a(leaf, kinds.NUMBERS)
     return is_number or is_traced(leaf) or is_numeric_array(leaf)
 
 
@@ -119,28 +119,30 @@ def _are_same(a: Any, b: Any) -> bool:
 def _described(leaf: Any) -> str:
     if not _is_numeric(leaf):
         return repr(leaf) if leaf is None or type(leaf) in (str, int) else f"a {type(leaf).__name__}"
-    slot = leaf if type(leaf) is Slot else Slot.of(leaf)
+    leaf_type = leaf if type(leaf) is LeafType else LeafType.of(leaf)
     return (
-        f"a {slot.dtype} array of shape {slot.shape}"
-        if slot.form is Form.ARRAY
-        else f"a number ({slot.dtype})"
+        f"a {leaf_type.dtype} array of shape {leaf_type.shape}"
+        if leaf_type.form is Form.ARRAY
+        else f"a number ({leaf_type.dtype})"
     )
 
 
-def common_slot(leaves: Sequence[Any]) -> Slot | None:
+def common_type(leaves: Sequence[Any]) -> LeafType | None:
     """Arrays must agree. Numbers are promoted."""
     if not all(map(_is_numeric, leaves)):
         return None
-    slots = [x if type(x) is Slot else Slot.of(x) for x in leaves]
-    if any(x.shape for x in slots) or all(x.form is Form.ARRAY for x in slots):
-        return slots[0] if all(x.agrees_with(slots[0]) for x in slots) else None
-    dtype = np.result_type(*(x.promoter() for x in slots))
-    if dtype.kind == "f" and all(x.dtype.kind in "biu" for x in slots):
+    leaf_types = [x if type(x) is LeafType else LeafType.of(x) for x in leaves]
+    if any(x.shape for x in leaf_types) or all(x.form is Form.ARRAY for x in leaf_types):
+        return leaf_types[0] if all(x.agrees_with(leaf_types[0]) for x in leaf_types) else None
+    dtype = np.result_type(*(x.promoter() for x in leaf_types))
+    if dtype.kind == "f" and all(x.dtype.kind in "biu" for x in leaf_types):
         return None
     if dtype.kind in "iu" and dtype != np.int64:
         limits = np.iinfo(dtype)
         weak = (
-            x for x, slot in zip(leaves, slots, strict=True) if slot.form is Form.WEAK and type(x) is not Slot
+            x
+            for x, leaf_type in zip(leaves, leaf_types, strict=True)
+            if leaf_type.form is Form.WEAK and type(x) is not LeafType
         )
         extremes = [
             n
@@ -148,18 +150,18 @@ def common_slot(leaves: Sequence[Any]) -> Slot | None:
             for n in (value_range(x._storage.version) if is_traced(x) else formula_of(x).range())
         ]
         dtype = dtype if all(limits.min <= n <= limits.max for n in extremes) else np.dtype(np.int64)
-    return Slot(dtype, (), Form.WEAK if all(x.form is Form.WEAK for x in slots) else Form.SCALAR)
+    return LeafType(dtype, (), Form.WEAK if all(x.form is Form.WEAK for x in leaf_types) else Form.SCALAR)
 
 
-def _merged_slot(leaves: Sequence[Any], may_be_ragged: bool) -> Slot | Ragged | None:
+def _merged_type(leaves: Sequence[Any], may_be_ragged: bool) -> LeafType | Ragged | None:
     session = current_session()
     assert session
-    slots = [x if type(x) is Slot else Slot.of(x) for x in leaves if _is_numeric(x)]
+    leaf_types = [x if type(x) is LeafType else LeafType.of(x) for x in leaves if _is_numeric(x)]
     takes_fixed = session.retreat.merges_lengths
-    if len(slots) < len(leaves) or not (axes := ragged_axes(slots, session.sizing, takes_fixed)):
-        return common_slot(leaves)
+    if len(leaf_types) < len(leaves) or not (axes := ragged_axes(leaf_types, session.sizing, takes_fixed)):
+        return common_type(leaves)
     is_possible = may_be_ragged and not is_differentiated(session.here)
-    return Ragged.of(slots, axes, session.sizing) if is_possible else None
+    return Ragged.of(leaf_types, axes, session.sizing) if is_possible else None
 
 
 class _Merge:
@@ -182,7 +184,7 @@ class _Merge:
             (x.value.conflict for x in samples if type(x.value) is Unsettled and x.value.conflict), None
         )
         present = [x for x in samples if x.structure is not None]
-        self.first, self.slots = present[0] if present else samples[0], list[Slot | Ragged | None]()
+        self.first, self.leaf_types = present[0] if present else samples[0], list[LeafType | Ragged | None]()
         if other := next((x for x in present if x.structure != self.first.structure), None):
             self._refuse(
                 *(
@@ -192,17 +194,17 @@ class _Merge:
             )
         for column in zip(*(x.leaves for x in present), strict=True) if not self.conflict else ():
             first, *others = leaves = [x for x in column if x is not ANYTHING]
-            is_inner = (is_traced(first) or _is_array(first) or type(first) is Slot) and id(
+            is_inner = (is_traced(first) or _is_array(first) or type(first) is LeafType) and id(
                 first
             ) not in outer
             may_change = is_inner or (is_loose and _is_numeric(first) and not _is_array(first))
             is_fixed = not may_change and all(_are_same(first, x) for x in others)
-            self.slots.append(None if is_fixed else _merged_slot(leaves, may_be_ragged))
-            if not (is_fixed or self.slots[-1]):
-                unlike = (x for x in others if not (_are_same(first, x) or _merged_slot([first, x], False)))
+            self.leaf_types.append(None if is_fixed else _merged_type(leaves, may_be_ragged))
+            if not (is_fixed or self.leaf_types[-1]):
+                unlike = (x for x in others if not (_are_same(first, x) or _merged_type([first, x], False)))
                 self._refuse(first, next(unlike, leaves[-1]))
         self.is_void = bool(self.conflict) or not present
-        self.is_unchanged = not any(self.slots) and all(x.value is self.first.value for x in present)
+        self.is_unchanged = not any(self.leaf_types) and all(x.value is self.first.value for x in present)
 
     def _refuse(self, first: Any, second: Any) -> None:
         self.conflict = self.conflict or (
@@ -211,19 +213,27 @@ class _Merge:
         )
 
     def outline(self) -> Hashable:
-        slots = (x and (x.dtype, spelled(x.shape), x.form, getattr(x, "axes", ())) for x in self.slots)
-        return bool(self.conflict) or (self.is_void, self.is_partial, self.first.structure, *slots)
+        leaf_types = (
+            x and (x.dtype, spelled(x.shape), x.form, getattr(x, "axes", ())) for x in self.leaf_types
+        )
+        return bool(self.conflict) or (self.is_void, self.is_partial, self.first.structure, *leaf_types)
 
     def hint(self) -> list[Sample]:
         """What stands for the samples when the loop is traced again with other objects."""
-        if any(type(x) is Ragged or (x and any(map(is_counted, x.shape))) for x in self.slots):
+        if any(type(x) is Ragged or (x and any(map(is_counted, x.shape))) for x in self.leaf_types):
             return []  # The counts will be others.
-        leaves = [slot or ANYTHING for slot in self.slots]
-        is_useful = not self.is_void and (all(self.slots) or (any(self.slots) and not self.is_partial))
+        leaves = [leaf_type or ANYTHING for leaf_type in self.leaf_types]
+        is_useful = not self.is_void and (
+            all(self.leaf_types) or (any(self.leaf_types) and not self.is_partial)
+        )
         return [Sample(ANYTHING, self.first.structure, leaves)] if is_useful else []
 
-    def used_slots(self) -> list[tuple[int, Slot | Ragged]]:
-        return [] if self.is_void else [(k, slot) for k, slot in enumerate(self.slots) if slot]
+    def used_types(self) -> list[tuple[int, LeafType | Ragged]]:
+        return (
+            []
+            if self.is_void
+            else [(k, leaf_type) for k, leaf_type in enumerate(self.leaf_types) if leaf_type]
+        )
 
 
 class Taken(NamedTuple):
@@ -299,14 +309,18 @@ class Merges:
         taken = Taken([], [], [])
         for binding in filter(samples.__contains__, self.each):
             merge, sample, count = self.each[binding], samples[binding], len(taken.nodes)
-            for position, slot in merge.used_slots():
+            for position, leaf_type in merge.used_types():
                 leaf = self._session.traced(sample.leaves[position]) if sample.structure else None
-                node = build.full(slot.shape, 0, slot.dtype) if leaf is None else as_node(leaf, slot.dtype)
-                taken.nodes.extend(slot.parts(node) if isinstance(slot, Ragged) else [node])
-                if isinstance(slot, Ragged) and leaf is not None:
+                node = (
+                    build.full(leaf_type.shape, 0, leaf_type.dtype)
+                    if leaf is None
+                    else as_node(leaf, leaf_type.dtype)
+                )
+                taken.nodes.extend(leaf_type.parts(node) if isinstance(leaf_type, Ragged) else [node])
+                if isinstance(leaf_type, Ragged) and leaf is not None:
                     # As of any view, a write cannot be passed on to an array of another shape.
                     leaf = view_of(leaf, leaf.shape)
-                if slot.form is Form.ARRAY:
+                if leaf_type.form is Form.ARRAY:
                     taken.arrays.append(leaf)
                     taken.nodes.append(integer(-1) if leaf is None or leaf._path else leaf._storage.number())
             if merge.is_partial and not merge.is_void:
@@ -337,10 +351,14 @@ class Merges:
         if merge.first.structure is None:
             return UNBOUND if merge.is_partial else ANYTHING
         leaves = list(merge.first.leaves)
-        for position, slot in merge.used_slots():
-            node = slot.joined(nodes, self._session.sizing) if isinstance(slot, Ragged) else next(nodes)
-            leaves[position] = array = wrap(node, slot.form)
-            if slot.form is Form.ARRAY:
+        for position, leaf_type in merge.used_types():
+            node = (
+                leaf_type.joined(nodes, self._session.sizing)
+                if isinstance(leaf_type, Ragged)
+                else next(nodes)
+            )
+            leaves[position] = array = wrap(node, leaf_type.form)
+            if leaf_type.form is Form.ARRAY:
                 array._storage.identity = wrap(next(nodes))._storage
                 storages.append(array._storage)
         value = merge.first.value.value if type(merge.first.value) is Unsettled else merge.first.value

@@ -10,11 +10,11 @@ from fusecl.ir.graph import DType, Node
 from fusecl.ir.region import Region, Shape
 from fusecl.ir.sizes import are_same, formula_of, is_counted, is_zero, on_device
 from fusecl.tracer.arrays.array import Form, as_node
-from fusecl.tracer.control_flow.carry import Slot
+from fusecl.tracer.control_flow.carry import LeafType
 from fusecl.tracer.sizing import Sizing
 
 
-def ragged_axes(slots: Sequence[Slot], sizing: Sizing, takes_fixed: bool) -> tuple[int, ...]:
+def ragged_axes(leaf_types: Sequence[LeafType], sizing: Sizing, takes_fixed: bool) -> tuple[int, ...]:
     """Those whose length is a count, and not one and the same that is known here.
 
     Of a short array, a count may be known to be 0. With `takes_fixed`, any lengths that differ will do.
@@ -25,7 +25,7 @@ def ragged_axes(slots: Sequence[Slot], sizing: Sizing, takes_fixed: bool) -> tup
             return not (are_same(lengths[1:], lengths[:-1]) and sizing.is_in_reach(lengths[0]))
         return takes_fixed and any(n != lengths[0] for n in lengths)
 
-    columns = zip(*(x.shape for x in slots), strict=False)
+    columns = zip(*(x.shape for x in leaf_types), strict=False)
     return tuple(axis for axis, lengths in enumerate(columns) if is_ragged(lengths))
 
 
@@ -37,12 +37,12 @@ class Ragged(NamedTuple):
     form: Form = Form.ARRAY
 
     @staticmethod
-    def of(slots: Sequence[Slot], axes: tuple[int, ...], sizing: Sizing) -> "Ragged | None":
+    def of(leaf_types: Sequence[LeafType], axes: tuple[int, ...], sizing: Sizing) -> "Ragged | None":
         """None if the arrays differ in more than the lengths of `axes`."""
-        if len({(x.dtype, len(x.shape)) for x in slots}) > 1:
+        if len({(x.dtype, len(x.shape)) for x in leaf_types}) > 1:
             return None
         shape: list[Any] = []
-        for axis, lengths in enumerate(zip(*(x.shape for x in slots), strict=True)):
+        for axis, lengths in enumerate(zip(*(x.shape for x in leaf_types), strict=True)):
             limits = [formula_of(n).at_most() for n in lengths]
             if axis not in axes and (is_counted(lengths[0]) or all(n == lengths[0] for n in lengths)):
                 shape.append(lengths[0])
@@ -50,7 +50,7 @@ class Ragged(NamedTuple):
                 shape.append(sizing.longest(filter(None, limits)))
             else:
                 return None
-        return Ragged(slots[0].dtype, tuple(shape), axes)
+        return Ragged(leaf_types[0].dtype, tuple(shape), axes)
 
     def parts(self, x: Node) -> list[Node]:
         padding = [(0, limit - n) for n, limit in zip(x.shape, self.shape, strict=True)]

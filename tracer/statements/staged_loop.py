@@ -177,7 +177,7 @@ class StagedLoop:
         changed = [
             new for x, old in entry.each.items() if old.outline() != (new := self._all.each[x]).outline()
         ]
-        self._growing = next((x.name for x in changed if Ragged in map(type, x.slots)), None)
+        self._growing = next((x.name for x in changed if Ragged in map(type, x.leaf_types)), None)
         if found or changed:
             self._ends = []
             return False

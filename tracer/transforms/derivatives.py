@@ -8,7 +8,7 @@ from fusecl.ir.errors import ArgumentError, DTypeError, ShapeError
 from fusecl.ir.graph import Graph, Node
 from fusecl.ir.surgery import cut, placeholder, residuals
 from fusecl.tracer.arrays.array import as_node, wrap
-from fusecl.tracer.control_flow.carry import Slot, Values, subscripts
+from fusecl.tracer.control_flow.carry import LeafType, Values, subscripts
 from fusecl.tracer.trace import operation
 from fusecl.tracer.transforms.algebra import is_inexact, or_zeros, zeros_like
 from fusecl.tracer.transforms.control_cotangents import REVERSE
@@ -45,7 +45,7 @@ class _Linearized:
 
         with operation():
             given = primals.nodes()
-        self.staged = Staged(call, primals.slots, shared, differentiates=True)
+        self.staged = Staged(call, primals.leaf_types, shared, differentiates=True)
         self.operands, graph = [*given, *self.staged.others], self.staged.graph
         self.inputs = graph.inputs
         self.seeds = [placeholder(x) for x in given]
@@ -54,7 +54,7 @@ class _Linearized:
         for k, (x, seed) in enumerate(zip(self.inputs, self.seeds, strict=False)):
             self.traits[x] = self.traits[seed] = Trait(origins=1 << k)
         mode = Mode(FORWARD if is_forward else REVERSE, is_forward, self.traits)
-        self.outputs, self.tangents = push_forward(graph, self.inputs, seeds, mode, len(self.main.slots))
+        self.outputs, self.tangents = push_forward(graph, self.inputs, seeds, mode, len(self.main.leaf_types))
 
     def pulled(self, cotangents: Sequence[Node], usage: Usage) -> list[Node]:
         shares = pull_back(self.tangents, [Cotangent(x, usage) for x in cotangents], self.seeds, self.traits)
@@ -78,30 +78,32 @@ def _conforming(tree: Any, like: Values, what: str, of: str) -> list[Node]:
     try:
         leaves = [x for x, is_none in zip(structure.flatten_up_to(tree), absent, strict=True) if not is_none]
     except ValueError:
-        raise DTypeError(f"{what} must be nested like {of}, {like.tree(['*'] * len(like.slots))}") from None
+        raise DTypeError(
+            f"{what} must be nested like {of}, {like.tree(['*'] * len(like.leaf_types))}"
+        ) from None
     nodes = []
-    for leaf, slot, path in zip(leaves, like.slots, like.paths(), strict=True):
+    for leaf, leaf_type, path in zip(leaves, like.leaf_types, like.paths(), strict=True):
         # Nothing depends on the tangent of an integer, so anything may stand for it.
-        if slot.dtype.kind not in "fc":
-            nodes.append(build.full(slot.shape, 0, slot.dtype))
+        if leaf_type.dtype.kind not in "fc":
+            nodes.append(build.full(leaf_type.shape, 0, leaf_type.dtype))
             continue
-        slot.joined(Slot.of(leaf), f"{of}{subscripts(path)} and {what}{subscripts(path)}")
-        nodes.append(as_node(leaf, slot.dtype))
+        leaf_type.joined(LeafType.of(leaf), f"{of}{subscripts(path)} and {what}{subscripts(path)}")
+        nodes.append(as_node(leaf, leaf_type.dtype))
     return nodes
 
 
-def _require_inexact(slot: Slot, name: str, cure: str) -> None:
-    if slot.dtype.kind not in "fc":
+def _require_inexact(leaf_type: LeafType, name: str, cure: str) -> None:
+    if leaf_type.dtype.kind not in "fc":
         raise DTypeError(
-            f"{name} has the dtype {slot.dtype}, but only floats have derivatives. {cure}, or "
+            f"{name} has the dtype {leaf_type.dtype}, but only floats have derivatives. {cure}, or "
             "make it a float: write 1.0 for 1, or use astype"
         )
 
 
 def _primals(primals: Sequence[Any]) -> Values:
     values = Values.of(tuple(primals))
-    for slot, path in zip(values.slots, values.paths(), strict=True):
-        _require_inexact(slot, f"primals{subscripts(path)}", "Close over it")
+    for leaf_type, path in zip(values.leaf_types, values.paths(), strict=True):
+        _require_inexact(leaf_type, f"primals{subscripts(path)}", "Close over it")
     return values
 
 
@@ -156,12 +158,13 @@ def vjp(
 
 
 def _check_loss(main: Values, holomorphic: bool) -> None:
-    if not main.structure[0].is_leaf() or not main.slots:
+    if not main.structure[0].is_leaf() or not main.leaf_types:
+        outline = main.tree(["*"] * len(main.leaf_types))
         raise DTypeError(
-            f"a gradient needs a function that returns one scalar, not {main.tree(['*'] * len(main.slots))}. "
+            f"a gradient needs a function that returns one scalar, not {outline}. "
             "To return more beside it, return (scalar, more) and pass has_aux=True"
         )
-    dtype, shape, _ = main.slots[0]
+    dtype, shape, _ = main.leaf_types[0]
     if shape:
         raise NotScalarError(
             f"a gradient needs a function that returns a scalar, but the result has shape {shape}. Reduce it "
@@ -192,12 +195,12 @@ def value_and_grad(
                 "Pass the differentiated arguments by position"
             )
         values = Values.of(tuple(args[k] for k in positions))
-        for slot, (index, *path) in zip(values.slots, values.paths(), strict=True):
+        for leaf_type, (index, *path) in zip(values.leaf_types, values.paths(), strict=True):
             name = f"argument {positions[index]}{subscripts(path)}"
             if not allow_int:
-                _require_inexact(slot, name, "Leave it out of argnums")
-            if holomorphic and slot.dtype.kind == "f":
-                raise DTypeError(f"with holomorphic=True {name} must be complex, not {slot.dtype}")
+                _require_inexact(leaf_type, name, "Leave it out of argnums")
+            if holomorphic and leaf_type.dtype.kind == "f":
+                raise DTypeError(f"with holomorphic=True {name} must be complex, not {leaf_type.dtype}")
 
     def call(chosen: tuple[Any, ...]) -> Any:
         replaced = dict(zip(positions, chosen, strict=True))
@@ -208,6 +211,6 @@ def value_and_grad(
     with operation():
         _check_loss(linear.main, holomorphic)
         result, gradients = linear.finish(
-            linear.pulled([build.constant(1, linear.main.slots[0].dtype)], Usage())
+            linear.pulled([build.constant(1, linear.main.leaf_types[0].dtype)], Usage())
         )
         return result, values.traced(gradients)

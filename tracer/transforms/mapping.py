@@ -13,7 +13,7 @@ from fusecl.ir.sizes import agree
 from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, as_node, as_size, axis_order, is_traced, wrap
 from fusecl.tracer.arrays.padded import whole
-from fusecl.tracer.control_flow.carry import Slot
+from fusecl.tracer.control_flow.carry import LeafType
 from fusecl.tracer.trace import operation
 from fusecl.tracer.transforms.members import in_turn
 from fusecl.tracer.transforms.staging import Staged
@@ -97,7 +97,9 @@ def vmap(
                 batches.append(moved(node, axes[k], 0))
                 sizes[_name(path)] = node.shape[axes[k]]
         size = _batch_size(sizes, axis_size)
-        slots = [Slot(x.dtype, x.shape[1:], Form.ARRAY if x.ndim > 1 else Form.SCALAR) for x in batches]
+        leaf_types = [
+            LeafType(x.dtype, x.shape[1:], Form.ARRAY if x.ndim > 1 else Form.SCALAR) for x in batches
+        ]
 
     def call(members: list[Any]) -> Any:
         for member, (k, axis) in zip(members, axes.items(), strict=True):
@@ -106,7 +108,9 @@ def vmap(
         positional, named = structure.unflatten(replaced.get(k, x) for k, x in enumerate(leaves))
         return function(*positional, **named)
 
-    staged = Staged(call, slots, [x for k, x in enumerate(leaves) if k not in axes], differentiates=False)
+    staged = Staged(
+        call, leaf_types, [x for k, x in enumerate(leaves) if k not in axes], differentiates=False
+    )
     with operation():
         if staged.written:
             raise UnsupportedError(
@@ -121,23 +125,27 @@ def vmap(
             outputs = vectorize(staged.graph, operands, size)
         result = staged.result
         staged.finish([x.node for x in outputs])
-        for position, final in zip(staged.rewritten, outputs[len(result.slots) :], strict=False):
+        for position, final in zip(staged.rewritten, outputs[len(result.leaf_types) :], strict=False):
             k = list(axes)[position]
             _write_back(leaves[k], wrap(moved(final.spread(size), 0, axes[k])), leaves)
-        wanted = _axis_of_each_leaf(out_axes, result.tree([0] * len(result.slots)), "out_axes", "the result")
+        wanted = _axis_of_each_leaf(
+            out_axes, result.tree([0] * len(result.leaf_types)), "out_axes", "the result"
+        )
         wanted = [axis for axis, is_none in zip(wanted, result.structure[1], strict=True) if not is_none]
         return result.tree(
-            [_stacked(*entry, size) for entry in zip(outputs, result.slots, wanted, strict=False)]
+            [_stacked(*entry, size) for entry in zip(outputs, result.leaf_types, wanted, strict=False)]
         )
 
 
-def _stacked(value: Lanes, slot: Slot, axis: int | None, size: int) -> Any:
+def _stacked(value: Lanes, leaf_type: LeafType, axis: int | None, size: int) -> Any:
     if axis is not None:
         return wrap(
-            moved(value.spread(size), 0, _checked_axis(axis, len(slot.shape) + 1, "out_axes", "a result"))
+            moved(
+                value.spread(size), 0, _checked_axis(axis, len(leaf_type.shape) + 1, "out_axes", "a result")
+            )
         )
     if value.is_batched:
         raise ArgumentError(
             "out_axes is None for a result that depends on a mapped argument. Give it an axis"
         )
-    return wrap(value.node, slot.form)
+    return wrap(value.node, leaf_type.form)

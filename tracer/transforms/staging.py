@@ -14,7 +14,7 @@ from fusecl.tracer import trees
 from fusecl.tracer.arrays.array import Form, as_node, is_traced, wrap
 from fusecl.tracer.arrays.storage import Storage
 from fusecl.tracer.callbacks.order import last_token
-from fusecl.tracer.control_flow.carry import Slot, Values
+from fusecl.tracer.control_flow.carry import LeafType, Values
 from fusecl.tracer.session import current_session
 from fusecl.tracer.trace import Differentiated, Trace, current_trace, is_differentiated, located, operation
 from fusecl.tracer.transforms.algebra import stopped
@@ -27,7 +27,7 @@ def stop_gradient(leaf: Any) -> Any:
             node = as_node(leaf)
             return wrap(stopped(node) if is_differentiated(current_trace()) else node, leaf._form)
         if leaf is not None and current_trace():
-            Slot.of(leaf)  # Raises for an object that could hide traced arrays.
+            LeafType.of(leaf)  # Raises for an object that could hide traced arrays.
         return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
@@ -58,7 +58,7 @@ def splice(graph: Graph, operands: Sequence[Node]) -> list[Node]:
 
 
 class Staged:
-    """`function(arrays)` as a graph, with one new array for each of `slots`.
+    """`function(arrays)` as a graph, with one new array for each of `leaf_types`.
 
     The graph's inputs are those arrays, what stands for `others`, and if it `takes_member`, the position in
     the batch. Its outputs are the leaves of `result`, the last values of the arrays in `rewritten`, those of
@@ -69,7 +69,7 @@ class Staged:
     def __init__(
         self,
         function: Callable[[list[Any]], Any],
-        slots: Sequence[Slot],
+        leaf_types: Sequence[LeafType],
         shared: Any,
         differentiates: bool,
     ) -> None:
@@ -79,9 +79,9 @@ class Staged:
         trace = self._trace
         trace.is_repeated = not differentiates
         self.written: dict[Storage, Node] = {}
-        inputs = [trace.add_input(build.parameter("transformed", x.dtype, x.shape)) for x in slots]
+        inputs = [trace.add_input(build.parameter("transformed", x.dtype, x.shape)) for x in leaf_types]
         with self._lending(trees.flatten(shared)[0]), trace.activated():
-            arrays = [wrap(node, slot.form) for node, slot in zip(inputs, slots, strict=True)]
+            arrays = [wrap(node, leaf_type.form) for node, leaf_type in zip(inputs, leaf_types, strict=True)]
             storages = [x._storage for x in arrays]
             returned = function(arrays)
             with operation():

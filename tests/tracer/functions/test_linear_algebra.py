@@ -53,6 +53,7 @@ def test_factorisations(cases, expression):
         "np.fft.fft(long, 257, norm='ortho'), np.fft.fft(a, 2, 1, 'forward')",
         "np.fft.rfft(long), np.fft.rfft(long, 36), np.fft.rfft2(a), np.fft.rfftn(a, (4, 5), (0, 1))",
         "np.fft.irfft(long), np.fft.irfft(v, 7), np.fft.irfft2(a), np.fft.irfftn(a, (3, 5), (1, 2))",
+        "np.fft.hfft(long), np.fft.hfft(v, 7, norm='forward'), np.fft.ihfft(a, 5, 0)",
         "np.fft.fft2(a), np.fft.ifftn(a), np.fft.fftshift(a), np.fft.ifftshift(a, 1)",
     ],
 )

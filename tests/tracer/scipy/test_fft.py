@@ -71,3 +71,7 @@ def test_the_gradient_of_an_orthogonal_transform_is_its_inverse():
 def test_bad_input(function, message):
     with pytest.raises(fusecl.Error, match=message):
         run(function, noise(4))
+
+
+def test_frequencies_of_a_length_that_the_data_decide():
+    check(lambda x: (fft.rfftfreq(len(x[x > 0]), 0.5), fft.fftfreq(len(x[x > 0]))), noise(20))

@@ -270,3 +270,38 @@ def test_an_error_that_no_path_avoids_comes_after_those_of_earlier_lines():
         compiled(np.zeros(3), np.int64(3))
     with pytest.raises(KeyError, match="always"):
         compiled(np.zeros(3), np.int64(2))
+
+
+def which_array(x, y, k):
+    own = np.zeros(3)
+    chosen = x
+    if k > 0:
+        chosen = y if k > 2 else own if k > 1 else x + 1
+    return chosen is x, y is chosen, chosen is not own, chosen is x * 1
+
+
+def swapped_buffers(x, y, k):
+    a, b = x, y
+    for _ in range(int(k)):
+        a, b = b, a + 1
+    if a is not y:
+        y[:] = a
+    return y
+
+
+@pytest.mark.parametrize("function", [which_array, swapped_buffers])
+def test_is_tells_which_array_a_variable_holds(function):
+    compiled = fusecl.compile(function)
+    for k in map(np.int64, range(4)):
+        assert_same(*(f(np.ones(3), np.arange(3.0), k) for f in (compiled, function)))
+
+
+def test_is_of_two_variables_that_a_branch_assigns_is_refused():
+    def function(x):
+        a, b = x + 1, x + 2
+        if x[0] > 0:
+            a = b = x + 3
+        return a is b
+
+    with pytest.raises(fusecl.UnsupportedError, match="Keep a flag"):
+        fusecl.compile(function)(np.ones(3))
