@@ -143,6 +143,15 @@ def counted_from_data(x, lower, upper):
     return fori_loop(lower, upper, step, np.zeros_like(x))
 
 
+def long_columns(a):
+    def step(_, state):
+        sums, places = state
+        terms = a * np.tanh(sums)
+        return terms.sum(axis=0), places + terms.argmax(axis=0)
+
+    return fori_loop(0, 20, step, (a[0], np.zeros(a.shape[1], np.int64)))
+
+
 def few_long_rows(a):
     def step(i, state):
         a, left, peaks = state
@@ -207,6 +216,7 @@ CASES = {
     "run-time bounds": (counted_from_data, np.arange(1, 60), np.int64(3), np.int64(42)),
     "no steps": (counted_from_data, np.arange(1, 60), np.int64(42), np.int64(3)),
     "few long rows": (few_long_rows, floats(3, 700, dtype=np.float64)),
+    "long columns": (long_columns, floats(300, 33, dtype=np.float64)),
     "rows of run-time length": (columns_to_the_right, floats(37, 45, dtype=np.float64)),
     "reductions of a wide group": (searched_and_summed, floats(4500, dtype=np.float64)),
 }

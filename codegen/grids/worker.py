@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from fusecl.codegen.elements.access_pattern import AccessPattern
 from fusecl.codegen.elements.emitter import Emitter
 from fusecl.codegen.elements.scopes import Body
+from fusecl.codegen.elements.terms import Load
 from fusecl.codegen.grids.grid import Grid
 from fusecl.codegen.grids.loops import Loop, places_of, units, walk
 from fusecl.codegen.grids.reductions import Reductions
@@ -21,6 +22,7 @@ _ROWS_AT_ONCE = 4
 _SMALL_SUM = 9
 _LEAST_ALTERNATED_WORK = CORE_CACHE_BYTES // 2
 _SHORTEST_SHARED_ROW = 16
+_FEWEST_COLUMNS = 32
 _FEWEST_TERMS = 2
 """For each member of a row's team."""
 
@@ -105,12 +107,25 @@ class GroupGrid(Grid):
         self._shared_folds = [fold for fold in pattern.folds if fold.variables <= outer]
         row = max((fold.count for fold in self._shared_folds if fold.variables), default=0)
         members = min(team.size // max(units(parallel), 1), row // _FEWEST_TERMS)
-        self._shares_rows = members > 1 and row >= _SHORTEST_SHARED_ROW and (lanes is None or not owned)
+        has_rows = row >= _SHORTEST_SHARED_ROW and not self._walks_columns()
+        self._shares_rows = members > 1 and has_rows and (lanes is None or not owned)
         self._team = team.part(1 << members.bit_length() - 1) if self._shares_rows else team
         self._shares_rows |= not (parallel or owned)
         emitter.fold = Reductions(emitter, self._team, team)
         if lanes is None and not owned and parallel and units(parallel) >= _LOADED_AT_ONCE * team.size:
             self.parallel = Team.vectorised(pattern, parallel)
+
+    def _walks_columns(self) -> bool:
+        """Whether neighbouring sums read neighbouring elements, as neighbouring work-items should."""
+        if self.owned or not self.parallel or (last := self.parallel[-1]).extent < _FEWEST_COLUMNS:
+            return False
+        loads = (
+            term
+            for fold in self._shared_folds
+            for term in fold.inside
+            if isinstance(term, Load) and not term.variables.isdisjoint(fold.own)
+        )
+        return any(self.pattern.stride(load, last) == 1 for load in loads)
 
     def items(self) -> Iterator[Body]:
         emitter, team, rows = self.emitter, self._team, units(self.parallel)

@@ -46,7 +46,7 @@ def split_reductions(graph: Graph, target: Target, is_in_kernel: bool = False) -
             if node.op == "reduce" and node.attrs["combine"] in ARG_COMBINERS:
                 return _split_search(node, target)
             if node.op == "reduce":
-                return _split_reduce(node, target)
+                return _split_reduce(node, target, is_in_kernel)
             if node.op == "matmul":
                 return _split_matmul(node, target)
             if node.op == "accumulate":
@@ -118,7 +118,7 @@ def crosses_long_rows(node: Node, target: Target) -> bool:
     return math.prod(x.shape[node.attrs["axes"][-1] + 1 :]) * x.dtype.itemsize >= _LONG_ROW_BYTES
 
 
-def _split_reduce(node: Node, target: Target) -> Node:
+def _split_reduce(node: Node, target: Target, is_in_kernel: bool = False) -> Node:
     (x,), combine, axes = node.inputs, node.attrs["combine"], node.attrs["axes"]
     length = math.prod(reduced_shape(node))
     is_row = _is_row(node) and (target.is_cpu or node.size == 1 or not _is_transposed(x, axes[-1]))
@@ -127,7 +127,7 @@ def _split_reduce(node: Node, target: Target) -> Node:
     longest = _LONGEST_ROW if is_row else _LONGEST_COLUMN
     if not is_row and not target.is_cpu:
         longest = max(_SHORTEST_CHUNK, min(longest, x.size // target.busy_items // 64 * 16))
-        if x.size < _SHORTEST_CHUNK * target.busy_items:
+        if x.size < _SHORTEST_CHUNK * target.busy_items and not is_in_kernel:
             longest = _LONGEST_WHOLE_COLUMN
     rounds = x.dtype.kind == "f" and combine == "add"
     is_streamed = crosses_long_rows(node, target) and len(axes) == 1 and length > _STREAMED_ROWS**2
@@ -137,7 +137,8 @@ def _split_reduce(node: Node, target: Target) -> Node:
         return node
     longest = _STREAMED_ROWS if is_streamed else longest
     if x.dtype == np.float16:
-        return build.cast(_split_reduce(build.reduce(build.cast(x, "f4"), combine, axes), target), x.dtype)
+        widened = build.reduce(build.cast(x, "f4"), combine, axes)
+        return build.cast(_split_reduce(widened, target, is_in_kernel), x.dtype)
     # The first stage takes whole inner axes for as long as they fit, and chunks of the next one.
     inner = next(k for k in range(len(axes)) if math.prod(x.shape[a] for a in axes[k + 1 :]) <= longest)
     axis, whole = axes[inner], axes[inner + 1 :]
@@ -148,7 +149,7 @@ def _split_reduce(node: Node, target: Target) -> Node:
         step = _LANES // math.gcd(_LANES, math.prod(x.shape[a] for a in whole))
         chunks = chunks_of(x, axis, size, identity(combine, x.dtype), step)
         partial = build.reduce(chunks, combine, [a + 1 for a in (axis, *whole)])
-    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target)
+    return _split_reduce(build.reduce(partial, combine, axes[: inner + 1]), target, is_in_kernel)
 
 
 def _split_search(node: Node, target: Target) -> Node:

@@ -1,7 +1,9 @@
 """What a loop or a branch does, in the figures that decide where it runs."""
 
+import math
 from collections import Counter
 
+from fusecl.ir.access import reduced_shape
 from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
 from fusecl.ir.in_place import first_version, previous_version
 from fusecl.ir.loop_schedule import schedule_of
@@ -15,6 +17,9 @@ _DIVISION, _SCATTERED_SUM = 24, 8
 _FEW_BINS = 256
 """A copy of these for each lane still fits the nearest cache."""
 _HUGE = 2**31
+_MANY_COLUMNS, _LONGEST_OWN_COLUMN, _LONGEST_OWN_ROW = 32, 256, 15
+"""A work-item adds up so many terms sooner by itself than with a team."""
+_LOADS_IN_FLIGHT = 4
 
 
 def _has_bounds_from_data(node: Node) -> bool:
@@ -69,13 +74,28 @@ class Workload:
                 read = node.inputs[0].size if node.op == "reduce" else 1
                 width = max(node.inputs[1].size if is_write else node.size, read)
                 self.widest = max(self.widest, width)
-                self.widths[own if node.op == "matmul" else width] += times
+                shared, passes = _spread(node) or (width, 1)
+                self.widths[shared] += times * passes
                 self.itemsize = max(self.itemsize, node.dtype.itemsize * (node.dtype.kind == "f"))
         self.per_launch = max(self.per_launch, straight // max(min(launches, 4), launches // 2))
         self.widest = max([self.widest, *copied])
         for size in copied:
             self.widths[size] += times
         return 1 + straight + nested
+
+
+def _spread(node: Node) -> tuple[int, int] | None:
+    """For sums: how many pieces a work-group can share, and how often each waits for its loads."""
+    if node.op == "matmul":
+        terms, columns = node.inputs[0].shape[-1], node.shape[-1]
+    elif node.op == "reduce":
+        terms = math.prod(reduced_shape(node))
+        columns = math.prod(node.inputs[0].shape[node.attrs["axes"][-1] + 1 :])
+    else:
+        return None
+    if terms <= (_LONGEST_OWN_COLUMN if columns >= _MANY_COLUMNS else _LONGEST_OWN_ROW):
+        return node.size, -(-terms // _LOADS_IN_FLIGHT)
+    return node.size * terms, 1
 
 
 def lanewise_work(node: Node) -> int:

@@ -35,12 +35,17 @@ def test_every_pass_keeps_the_values(name, target):
     check_stages(*CASES[name], target=target)
 
 
+def recurrent(weights):
+    return fori_loop(0, 99, lambda _, h: np.tanh(h[None] @ weights)[0], weights[0])
+
+
 @pytest.mark.parametrize(
     ("function", "shapes", "on_cpu", "on_gpu"),
     [
         (smooth, [(999,)], "work_item", "work_item"),
         (smooth, [(99, 5000)], "parallel work_item x16", "parallel work_item"),
         (linear_filter, [(100, 100), (99,)], "work_item", "work_group x1024"),
+        (recurrent, [(256, 256)], "work_item", "work_group x256"),
         (heat, [(5000,)], "work_item", "work_group x1024"),
         (linear_filter, [(2000, 2000), (99,)], "host", "host"),
         (heat, [(2**22,)], "host", "host"),
