@@ -6,7 +6,7 @@ from fusecl.ir import build
 from fusecl.ir.graph import Graph, Node, is_literal
 from fusecl.ir.region import Region
 from fusecl.ir.target import Target
-from fusecl.passes.algorithms.scale_scores import scale_scores
+from fusecl.passes.algorithms.attention_scores import scale_scores, unfold_scores
 from fusecl.passes.fusion.cost import fusion_cost
 
 _FEWEST_KEYS = 32
@@ -17,8 +17,9 @@ _MOST_COLUMNS = 512
 
 
 def find_attention(graph: Graph, target: Target) -> Graph:
-    if (found := _candidates(graph)) and not target.is_cpu:
-        graph = scale_scores(graph, [attend.inputs[0] for attend in found.values()])
+    found = _candidates(graph)
+    for prepare in (unfold_scores, *[scale_scores] * (not target.is_cpu)) if found else ():
+        graph = prepare(graph, {attend.inputs[0] for attend in found.values()})
         found = _candidates(graph)
     while found:
         rewritten, made = _rewritten(graph, found)

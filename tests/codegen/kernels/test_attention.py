@@ -123,6 +123,17 @@ def test_weights_that_are_needed_elsewhere_are_stored():
     fusecl.testing.assert_matches_numpy(both, *args)
 
 
+@pytest.mark.parametrize(("device", "images"), [("native", 1), ("gpu", 2)])
+def test_a_mask_for_each_window_stays_in_the_kernel(device, images):
+    def windowed(q, k, v, masks):
+        scores = (q * 0.5) @ k.mT
+        masked = scores.reshape(images, 3, 2, 20, 33) + masks[:, None]
+        return softmax(masked.reshape(scores.shape)) @ v
+
+    masks = np.random.default_rng(0).normal(size=(3, 20, 33)).astype(np.float32)
+    check_fused(windowed, [*operands((3 * images, 2), 20, 33, 8, 8), masks], device)
+
+
 def test_a_bias_in_a_blocked_layout_stays_in_the_kernel():
     def biased(q, k, v, bias):
         return softmax(np.tanh(q @ k.mT + bias) * 3) @ v

@@ -44,7 +44,7 @@ def recurrent(weights):
     [
         (smooth, [(999,)], "work_item", "work_item"),
         (smooth, [(99, 5000)], "parallel work_item x16", "parallel work_item"),
-        (linear_filter, [(100, 100), (99,)], "work_item", "work_group x1024"),
+        (linear_filter, [(100, 100), (99,)], "work_item", "work_group x128"),
         (recurrent, [(256, 256)], "work_item", "work_group x256"),
         (heat, [(5000,)], "work_item", "work_group x1024"),
         (linear_filter, [(2000, 2000), (99,)], "host", "host"),

@@ -1,6 +1,6 @@
-"""Scaled queries or keys would take a kernel each on a GPU. Their scores are scaled for nothing."""
+"""Rewrites what leads to attention's scores, so that all of it fits into the kernel of their product."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -11,8 +11,35 @@ from fusecl.ir.primitives import Kind, kind_of
 _LEAST_SCALE = 2**-8
 
 
+def unfold_scores(graph: Graph, scores: Collection[Node]) -> Graph:
+    """Where scores are reshaped to meet a mask, and then back, the mask is reshaped instead."""
+
+    def unfold(original: Node, node: Node) -> Node:
+        if original not in scores or not _is_reshape(node):
+            return node
+        (inner,) = node.inputs
+        folded = [x for x in inner.inputs if _is_reshape(x) and x.inputs[0].shape == node.shape]
+        if kind_of(inner) is not Kind.ELEMENTWISE or inner.op == "reorder" or not folded:
+            return node
+        with build.at(inner.source):
+            operands = (
+                x.inputs[0] if x in folded else build.reshape(build.broadcast(x, inner.shape), node.shape)
+                for x in inner.inputs
+            )
+            return build.make(inner.op, *operands, **inner.attrs)
+
+    return graph.rewrite(unfold)
+
+
+def _is_reshape(x: Node) -> bool:
+    """One that only adds or drops axes of extent 1 is a view."""
+    if x.op != "view" or x.size != x.inputs[0].size:
+        return x.op == "reshape"
+    return bool(x.attrs == build.reshape(x.inputs[0], x.shape).attrs)
+
+
 def scale_scores(graph: Graph, scores: Iterable[Node]) -> Graph:
-    """Move constant factors from the operands of the products that `scores` follow from, to the results."""
+    """Moves constant factors from the queries and keys, where each takes a kernel, to their product."""
     pending = set(scores)
     for node in reversed(graph.nodes):
         if node in pending and kind_of(node) is Kind.ELEMENTWISE:
