@@ -143,6 +143,16 @@ def counted_from_data(x, lower, upper):
     return fori_loop(lower, upper, step, np.zeros_like(x))
 
 
+def column_sums_into_one(a):
+    def step(i, state):
+        totals, rows = state
+        totals[1] += (a[:, i] * a[:, 0]).sum()
+        rows = a.T[:3].sum(axis=1) * rows[0] / 99 + (a.T[:3] * a[:, i]).max(axis=1)
+        return totals, rows
+
+    return fori_loop(0, 20, step, (a[0].copy(), a[1, :3]))
+
+
 def long_columns(a):
     def step(_, state):
         sums, places = state
@@ -216,6 +226,7 @@ CASES = {
     "run-time bounds": (counted_from_data, np.arange(1, 60), np.int64(3), np.int64(42)),
     "no steps": (counted_from_data, np.arange(1, 60), np.int64(42), np.int64(3)),
     "few long rows": (few_long_rows, floats(3, 700, dtype=np.float64)),
+    "sums of the counter's column": (column_sums_into_one, floats(70, 20, dtype=np.float64)),
     "long columns": (long_columns, floats(300, 33, dtype=np.float64)),
     "rows of run-time length": (columns_to_the_right, floats(37, 45, dtype=np.float64)),
     "reductions of a wide group": (searched_and_summed, floats(4500, dtype=np.float64)),

@@ -36,6 +36,10 @@ class Reductions:
             self._done |= {key: state[-1] for key, state in zip(missing, states, strict=True)}
         return [self._done[key] for key in keys]
 
+    def disband(self) -> None:
+        """From here on each work-item reduces by itself, as it must where not all would reach a barrier."""
+        self._teams = []
+
     def _states(self, fold: Fold, places: Sequence[Binding]) -> list[State]:
         emitter = self._emitter
         places = [{variable: bound(variable.expr, place) for variable in fold.variables} for place in places]

@@ -104,14 +104,14 @@ class GroupGrid(Grid):
         # Neighbouring members should write neighbouring elements, which those of `lanes` are.
         super().__init__(emitter, pattern, sorted(parallel, key=lambda loop: loop in (lanes or ())), owned)
         outer = {variable for loop in parallel for variable in loop.variables}
-        self._shared_folds = [fold for fold in pattern.folds if fold.variables <= outer]
-        row = max((fold.count for fold in self._shared_folds if fold.variables), default=0)
+        self._row_folds = [fold for fold in pattern.folds if fold.variables <= outer]
+        row = max((fold.count for fold in self._row_folds if fold.variables), default=0)
         members = min(team.size // max(units(parallel), 1), row // _FEWEST_TERMS)
         has_rows = row >= _SHORTEST_SHARED_ROW and not self._walks_columns()
         self._shares_rows = members > 1 and has_rows and (lanes is None or not owned)
         self._team = team.part(1 << members.bit_length() - 1) if self._shares_rows else team
         self._shares_rows |= not (parallel or owned)
-        emitter.fold = Reductions(emitter, self._team, team)
+        emitter.fold = self._reductions = Reductions(emitter, self._team, team)
         if lanes is None and not owned and parallel and units(parallel) >= _LOADED_AT_ONCE * team.size:
             self.parallel = Team.vectorised(pattern, parallel)
 
@@ -121,7 +121,7 @@ class GroupGrid(Grid):
             return False
         loads = (
             term
-            for fold in self._shared_folds
+            for fold in self._row_folds
             for term in fold.inside
             if isinstance(term, Load) and not term.variables.isdisjoint(fold.own)
         )
@@ -136,7 +136,10 @@ class GroupGrid(Grid):
         row = emitter.variable(emitter.root, f"min({team.number}, ({emitter.index_type}){rows - 1})", rows)
         places = places_of(emitter, self.parallel, row)
         team.share(list(places[0].values()))
-        emitter.values(self._shared_folds, places)
+        known = {*places[0]}
+        shared = [x for x in self.pattern.folds if team.agrees_on([y.expr for y in x.variables - known])]
+        emitter.values(shared, places)
+        self._reductions.disband()
         outside = emitter.root
         # Outside, other work-items would load what these may overwrite.
         with outside.when(

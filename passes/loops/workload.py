@@ -5,10 +5,10 @@ from collections import Counter
 
 from fusecl.ir.access import reduced_shape
 from fusecl.ir.graph import Graph, Node, is_literal, subgraphs
-from fusecl.ir.in_place import first_version, previous_version
+from fusecl.ir.in_place import continued, first_version, previous_version
 from fusecl.ir.loop_schedule import schedule_of
 from fusecl.ir.primitives import Kind, kind_of, primitive_of
-from fusecl.ir.primitives.control import Loop, fixed_steps
+from fusecl.ir.primitives.control import Loop, fixed_steps, passed
 from fusecl.ir.work import most_steps, work
 from fusecl.passes.loops.accesses import follows_a_gather
 
@@ -117,6 +117,11 @@ def _copied(graph: Graph, owner: Node) -> set[Node]:
     starts = {first_version(x) for x in (*outputs, *filter(previous_version, graph.nodes))}
     filled = {x for x in starts if kind_of(x) is Kind.VIEW or x.op == "constant"}
     if owner.op == "cond":
-        return filled
-    pairs = zip(map(first_version, outputs), Loop.of(owner).carries, strict=True)
-    return filled | {start for start, carry in pairs if start.op == "input" and start is not carry}
+        parameters, kept = dict(zip(passed(owner), graph.inputs, strict=True)), continued(owner)
+        in_place = [parameters.get(kept[k]) if k in kept else None for k in range(len(outputs))]
+    else:
+        in_place = list(Loop.of(owner).carries)
+    origins = zip(outputs, map(first_version, outputs), in_place, strict=True)
+    return filled | {
+        x for end, x, own in origins if x.op == "input" and (x is not own or x.shape != end.shape)
+    }

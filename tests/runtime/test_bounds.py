@@ -65,7 +65,9 @@ def test_each_schedule_under_oclgrind(oclgrind, kind):
 
 
 @pytest.mark.oclgrind
-@pytest.mark.parametrize("name", ["few long rows", "long columns", "rows of run-time length"])
+@pytest.mark.parametrize(
+    "name", ["few long rows", "long columns", "sums of the counter's column", "rows of run-time length"]
+)
 def test_rows_that_a_work_group_shares_under_oclgrind(oclgrind, name):
     assert oclgrind(f"check_loop_case({name!r}, 'gpu')") == ""
 

@@ -1,15 +1,17 @@
 """Filters with feedback: a loop over the samples, in which each signal of a batch has a lane."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fusecl.ir import build
 from fusecl.ir.errors import ShapeError
-from fusecl.ir.sizes import shapes_agree
+from fusecl.ir.sizes import is_size, shapes_agree, typical
 from fusecl.tracer.arrays.array import is_traced, wrap
-from fusecl.tracer.control_flow import fori_loop
+from fusecl.tracer.control_flow import cond, fori_loop, scan
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
     Array,
@@ -28,7 +30,13 @@ from fusecl.tracer.scipy.windows import table_of
 
 _MOST_NAMED_DELAYS = 24
 """So many are variables of the loop. More are an array."""
-_LIMITS = "The samples of one signal are filtered in turn, which is slow on a GPU"
+_SHORTEST_CHUNKED, _MANY_SIGNALS = 2**13, 1024
+_SEAM_ROUNDINGS = 8
+"""How much more a seam may err than a chunk's own steps do together."""
+_LIMITS = (
+    "A GPU filters a few long signals in chunks, which rounds differently. Their samples go in turn, which "
+    "is slow there, if the length is a run-time size or the filter is ill-conditioned or of an order above 24"
+)
 
 Stage = tuple[Array, Array]
 """A numerator and a denominator of one length. The denominator starts with 1."""
@@ -66,6 +74,51 @@ def _cascade(
     return y, [np.moveaxis(array_of(z), 0, axis) for z in final]
 
 
+def _in_chunks(
+    stages: Sequence[Stage], given: Array, axis: int, states: Sequence[Array]
+) -> tuple[Array, list[Array]]:
+    """As `_cascade`. A chunk's last delays are linear in its first, so no chunk has to wait for another."""
+    x, cuts = np.moveaxis(given, axis, -1), np.cumsum([z.shape[axis] for z in states])
+    (*batch, n), order = x.shape, int(cuts[-1])
+    length = 1 << n.bit_length() // 2
+    whole = n - n % length
+    chunks = x[..., :whole].reshape(*batch, n // length, length)
+
+    def run(signal: Array, delays: Array) -> tuple[Array, Array]:
+        y, final = _cascade(stages, signal, signal.ndim - 1, np.split(delays, cuts[:-1], -1))
+        return y, np.concatenate(final, -1)
+
+    def step(delays: Array, own: Array) -> tuple[Array, Array]:
+        return own + (delays[..., None] * decay).sum(-2), delays
+
+    def joined() -> tuple[Array, list[Array]]:
+        tail, last = run(x[..., whole:], ends[..., -1, :])
+        y = np.concatenate([head.reshape(*batch, whole), tail], -1)
+        return np.moveaxis(y, -1, axis), [np.moveaxis(z, -1, axis) for z in np.split(last, cuts[:-1], -1)]
+
+    _, forced = run(chunks, np.zeros_like(x, shape=(*chunks.shape[:-1], order)))
+    _, decay = run(np.zeros_like(x, shape=(order, length)), fresh(np.eye(order), x.dtype))
+    first = np.concatenate([np.moveaxis(z, axis, -1) for z in states], -1)
+    starts = np.moveaxis(scan(step, first, np.moveaxis(forced, -2, 0))[1], 0, -2)
+    head, ends = run(chunks, starts)
+    # An ill-conditioned filter loses its digits in `decay`. That shows where the chunks meet.
+    rounding = _SEAM_ROUNDINGS * length**0.5 * np.finfo(x.dtype).eps * abs(ends).max(-2, keepdims=True)
+    is_seamless = np.all(abs(ends[..., :-1, :] - starts[..., 1:, :]) <= rounding)
+    return cond(
+        is_seamless & np.isfinite(rounding).all(), joined, partial(_cascade, stages, given, axis, states)
+    )
+
+
+def _filtered(
+    stages: Sequence[Stage], x: Array, axis: int, states: Sequence[Array]
+) -> tuple[Array, list[Array]]:
+    in_turn, n = partial(_cascade, stages, x, axis, states), x.shape[axis]
+    is_long = not is_size(n) and n >= _SHORTEST_CHUNKED and 0 < typical(x.size) < _MANY_SIGNALS * n
+    if not is_long or sum(z.shape[axis] for z in states) > _MOST_NAMED_DELAYS:
+        return in_turn()
+    return by_device(in_turn, partial(_in_chunks, stages, x, axis, states))
+
+
 def _dtype_of(*arrays: Array) -> Any:
     return working(inexact(np.result_type(*(x.dtype for x in arrays if x is not None))))
 
@@ -97,7 +150,7 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array = None) -> A
     if len(a) == 1:
         return _without_feedback(b / a[0], x, axis, zi)
     b, a = (np.pad(c / a[0], (0, order + 1 - len(c))) for c in (b, a))
-    y, (final,) = _cascade([(b, a)], x, axis, [np.zeros_like(x, shape=shape) if zi is None else zi])
+    y, (final,) = _filtered([(b, a)], x, axis, [np.zeros_like(x, shape=shape) if zi is None else zi])
     return y if zi is None else (y, fresh(final))
 
 
@@ -121,7 +174,7 @@ def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
     states, finals = list(np.zeros_like(y, shape=shape) if zi is None else array_of(zi, dtype)), []
     for first in range(0, len(stages), _MOST_NAMED_DELAYS // 2):
         group = slice(first, first + _MOST_NAMED_DELAYS // 2)
-        y, final = _cascade(stages[group], y, axis, states[group])
+        y, final = _filtered(stages[group], y, axis, states[group])
         finals += final
     return y if zi is None else (y, np.stack(finals))
 

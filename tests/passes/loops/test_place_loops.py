@@ -154,3 +154,19 @@ def test_weights_of_a_recurrence_in_panels_or_not(rows, depth, columns):
 
     xs = random.normal(size=(20, rows, columns)).astype(np.float32)
     fusecl.testing.assert_matches_numpy(recurrence, xs, atol=1e-5)
+
+
+def replaced_or_marked(x):
+    y = x * 2
+    if x[0] > 0:
+        y = x
+    else:
+        y[0] = 3
+    return y
+
+
+def test_a_branch_that_copies_a_large_array_is_not_left_to_one_work_item():
+    kernels = (
+        fusecl.compile(replaced_or_marked, device=device_like("gpu")).lower(fusecl.Spec((2**22,))).kernels
+    )
+    assert not any("cond" in kernel.operations for kernel in kernels)

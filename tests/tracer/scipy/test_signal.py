@@ -4,6 +4,7 @@ from harness import assert_same, check, check_traced
 from interpreted import run
 from scipy import signal
 from sweeps import heavy
+from targets import device_like
 
 import fusecl
 from fusecl import grad, vmap
@@ -160,3 +161,33 @@ def test_derivatives_and_batches(function):
 def test_bad_input(function, message):
     with pytest.raises(fusecl.Error, match=message):
         run(function, noise((3, 5)))
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("n", [2**13 - 1, 2**13, 2**13 + 77])
+def test_a_gpu_filters_long_signals_in_chunks(n):
+    sos, x = signal.butter(4, 0.05, output="sos"), np.random.default_rng(0).normal(size=(n, 3))
+    start = signal.sosfilt_zi(sos)[..., None] * [1, 2, 3]
+    compiled = fusecl.compile(lambda x: signal.sosfilt(sos, x, 0, start), device=device_like("gpu"))
+    for ours, theirs in zip(compiled(x), signal.sosfilt(sos, x, 0, start), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-12)
+    assert (max(k.global_size[0] for k in compiled.lower(x).kernels if "for" in k.operations) > 99) == (
+        n >= 2**13
+    )
+
+
+@pytest.mark.wide
+def test_chunks_give_way_to_an_ill_conditioned_filter_and_to_nan():
+    compiled = fusecl.compile(lambda b, a, x: signal.lfilter(b, a, x), device=device_like("gpu"))
+    x = np.random.default_rng(0).normal(size=10_000)
+    spoilt = np.where(np.arange(len(x)) == 7000, np.nan, x)
+    for args in (*signal.butter(6, 0.01), x), (*signal.butter(6, 0.4), spoilt):
+        np.testing.assert_allclose(compiled(*args), signal.lfilter(*args), rtol=0, atol=1e-12)
+
+
+@pytest.mark.wide
+def test_the_gradient_of_a_filter_in_chunks():
+    (b, a), x = signal.butter(2, 0.3), np.random.default_rng(0).random(9000)
+    slope = fusecl.grad(lambda b, x: (signal.lfilter(b, a, x) ** 2).sum())
+    expected = [2 * signal.lfilter(b, a, x) @ signal.lfilter(unit, a, x) for unit in np.eye(3)]
+    np.testing.assert_allclose(fusecl.compile(slope, device=device_like("gpu"))(b, x), expected, rtol=1e-12)
