@@ -101,7 +101,8 @@ class Team:
             yield step(scope, ZERO + looped * _IN_FLIGHT, rest)
         if left:
             with scope.when(f"{self.member} < {left}") as last:
-                unit = emitter.variable(last, str(self.member), left) + passes * self.size
+                # With one value it would be a constant, and all members would load what one overwrites.
+                unit = emitter.variable(last, str(self.member), max(left, 2)) + passes * self.size
                 yield Body(last, places_of(emitter, loops, unit))
 
     @contextmanager

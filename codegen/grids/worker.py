@@ -149,4 +149,6 @@ class GroupGrid(Grid):
         emitter.root = outside
 
     def sweep(self, item: Body) -> Iterator[Body]:
-        return self._team.sweep_row(item, self.owned) if self._shares_rows else super().sweep(item)
+        if self._shares_rows and self.owned:
+            return self._team.sweep_row(item, self.owned)
+        return super().sweep(item)

@@ -1,5 +1,6 @@
 """Kernels touch only their own memory, read nothing that was not written, and do not race."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -77,6 +78,15 @@ def test_rows_that_a_work_group_shares_under_oclgrind(oclgrind, name):
 def test_random_programs_under_oclgrind(oclgrind, check):
     cases = [(seed, kind) for seed in RANDOM[check] for kind in ("gpu", "avx2")]
     assert oclgrind(f"for case in {cases}: {check}(*case)") == ""
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("first", range(0, int(os.getenv("FUSECL_FUZZ_PROGRAMS", "40")), 20))
+def test_random_steps_of_a_work_group_under_oclgrind(oclgrind, first):
+    """Only here, since both CPU drivers miscompile a few of these loops, which no CPU gets."""
+    seed = os.getenv("FUSECL_FUZZ_SEED", "0")
+    check = f"[check_team_program({seed}, number) for number in range({first}, {first + 20})]"
+    assert oclgrind(f"from fuzz.team_programs import check_team_program; {check}") == ""
 
 
 @pytest.mark.oclgrind
