@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 HERE = Path(__file__).parent
-PANELS = {"On a CPU": "2 cores of an AMD EPYC", "On a GPU": "NVIDIA H100"}
+PANELS = {"On a CPU": "2 cores of an AMD EPYC", "On a GPU": "NVIDIA H200"}
 
 
 def speeds(section: str) -> list[tuple[str, float, str]]:
