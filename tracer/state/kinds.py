@@ -4,9 +4,11 @@ import collections
 import enum
 import functools
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
 from types import EllipsisType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
@@ -64,7 +66,16 @@ def is_installed(package: str) -> bool:
     place = str(names.get("__file__") or next(iter(names.get("__path__", ())), ""))
     if package in sys.stdlib_module_names and (not place or place.startswith(sysconfig.get_path("stdlib"))):
         return True
-    return package != "__main__" and any(part in place for part in _INSTALLED)
+    if package == "__main__" or not place:
+        return False
+    return any(part in place for part in _INSTALLED) or _is_recorded(package, Path(place))
+
+
+def _is_recorded(package: str, place: Path) -> bool:
+    """By an installer, as `pip install --target` does in a folder that may also hold the user's code."""
+    place = place.parent if place.stem == "__init__" else place
+    records = (x.read_text(encoding="utf-8") for x in place.parent.glob("*.dist-info/RECORD"))
+    return any(re.search(rf"^{re.escape(package)}(/|\.py,)", x, re.MULTILINE) for x in records)
 
 
 def is_device_array(value: Any) -> bool:
