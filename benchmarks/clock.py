@@ -1,11 +1,13 @@
 import signal
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _WARM_UP_SECONDS = 0.15
 _TIMED_SECONDS = 0.6
+_COMPARED_SECONDS = 3
 _FEWEST_CALLS = 5
 
 
@@ -30,6 +32,15 @@ def median_seconds(
     time.sleep(0 if brief else 0.3)
     times(_WARM_UP_SECONDS, 2)
     return statistics.median(times(_TIMED_SECONDS, _FEWEST_CALLS))
+
+
+def median_quotient(first: Callable[[], object], second: Callable[[], object], brief: bool = False) -> float:
+    """The time of `first` over that of `second`. They take turns, so that a busy host slows both alike."""
+    quotients: list[float] = []
+    deadline = time.perf_counter() + (0 if brief else _COMPARED_SECONDS)
+    while len(quotients) < _FEWEST_CALLS or time.perf_counter() < deadline:
+        quotients.append(timeit.timeit(first, number=2) / timeit.timeit(second, number=2))
+    return statistics.median(quotients)
 
 
 class OutOfTime(BaseException):

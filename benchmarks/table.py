@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import bare
 from benchmarks.case import Case, Options
-from benchmarks.clock import median_seconds
+from benchmarks.clock import median_quotient, median_seconds
 from benchmarks.contenders import (
     PEERS,
     Contender,
@@ -77,8 +77,11 @@ def _compare_case(case: Case, options: Options) -> tuple[dict[str, float | None]
     ours = {"fusecl": row("fusecl", fusecl_on_device)}
     if options.dynamic:
         ours[DYNAMIC] = row(DYNAMIC, partial(fusecl_on_device, dynamic=True))
-        if (static := ours["fusecl"]) and (dynamic := ours[DYNAMIC]):
-            print(f"  => run-time sizes take {dynamic / static:.2f}× the time", flush=True)
+        if ours["fusecl"] and ours[DYNAMIC]:
+            dynamic, static = (fusecl_on_device(case, options, dynamic=x).call for x in (True, False))
+            quotient = median_quotient(dynamic, static, options.tiny)
+            print(f"  => run-time sizes take {quotient:.2f}× the time", flush=True)
+            del dynamic, static  # The peers need their memory.
     is_small = sum(x.nbytes for x in case.inputs) <= _MOST_HOST_BYTES
     if case.is_timed_from_host and (is_small or not options.on_gpu):
         ours[FROM_HOST] = row(FROM_HOST, fusecl_from_host)
