@@ -140,11 +140,10 @@ class GroupGrid(Grid):
         shared = [x for x in self.pattern.folds if team.agrees_on([y.expr for y in x.variables - known])]
         emitter.values(shared, places)
         self._reductions.disband()
-        outside = emitter.root
+        outside, has_row = emitter.root, f"{team.number} < {rows}"
+        stores = has_row if self.owned else f"{has_row} && {team.member} == 0"
         # Outside, other work-items would load what these may overwrite.
-        with outside.when(
-            f"{team.number} < {rows}" + f" && {team.member} == 0" * (not self.owned)
-        ) as emitter.root:
+        with outside.when(stores) as emitter.root:
             yield Body(emitter.root, places)
         emitter.root = outside
 

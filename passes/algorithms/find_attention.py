@@ -17,8 +17,9 @@ _MOST_COLUMNS = 512
 
 
 def find_attention(graph: Graph, target: Target) -> Graph:
-    found = _candidates(graph)
-    for prepare in (unfold_scores, *[scale_scores] * (not target.is_cpu)) if found else ():
+    if not (found := _candidates(graph)):
+        return graph
+    for prepare in [unfold_scores] if target.is_cpu else [unfold_scores, scale_scores]:
         graph = prepare(graph, {attend.inputs[0] for attend in found.values()})
         found = _candidates(graph)
     while found:

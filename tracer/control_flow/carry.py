@@ -53,6 +53,13 @@ class LeafType(NamedTuple):
             )
         return LeafType(dtype, self.shape, other.form if self.form is Form.WEAK else self.form)
 
+    def node(self, value: Any) -> Node:
+        """A count that the call checks to agree with this type's is written as that one."""
+        node = as_node(value, self.dtype)
+        if any(map(is_counted, (*self.shape, *getattr(value, "shape", ())))):
+            return build.view(node, Region.box([0] * len(self.shape), self.shape))
+        return node
+
     def concrete(self, value: Any) -> Any:
         """A copy of `value` that has this type."""
         array = np.array(value, self.dtype, order="C")
@@ -98,15 +105,7 @@ class Values(NamedTuple):
         return structure.unflatten([None if is_none else next(remaining) for is_none in absent])
 
     def nodes(self) -> list[Node]:
-        """A count that the call checks to agree with that of its type is written as that one."""
-        return [
-            build.view(
-                as_node(leaf, leaf_type.dtype), Region.box([0] * len(leaf_type.shape), leaf_type.shape)
-            )
-            if any(map(is_counted, (*leaf_type.shape, *getattr(leaf, "shape", ()))))
-            else as_node(leaf, leaf_type.dtype)
-            for leaf, leaf_type in zip(self.leaves, self.leaf_types, strict=True)
-        ]
+        return [leaf_type.node(leaf) for leaf, leaf_type in zip(self.leaves, self.leaf_types, strict=True)]
 
     def traced(self, nodes: list[Node]) -> Any:
         """The tree with new arrays of these values."""

@@ -118,18 +118,18 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
     if isinstance(pad_width, dict):
         by_axis = {one_axis(axis, result.ndim): width for axis, width in pad_width.items()}
         pad_width = [_widths(by_axis.get(axis, 0), 1)[0] for axis in range(result.ndim)]
+    widths = _widths(pad_width, result.ndim)
     mode = "constant" if mode == "empty" else mode
     takes_values = mode in ("constant", "linear_ramp")
     option: Any = next(iter(kwargs.values()), 0 if takes_values else None)
     if mode == "constant" and not np.ndim(option):
-        widths = _widths(pad_width, result.ndim)
         shape = tuple(n + before + after for n, (before, after) in zip(result.shape, widths, strict=True))
         background = build.broadcast(as_node(fresh(option), result.dtype), shape)
         return wrap(
             build.update(background, as_node(result), Region.box([x[0] for x in widths], result.shape))
         )
     options = _per_side(fresh(option) if takes_values else option, result.ndim)
-    for axis, pair in enumerate(_widths(pad_width, result.ndim)):
+    for axis, pair in enumerate(widths):
         if any(pair := list(map(int, pair))):
             result = _pad_axis(result, axis, pair, mode, options[axis])
     return result

@@ -126,31 +126,31 @@ def keeps_what_fills_no_block(x):
     return x[: len(x) % 4] if x.sum() > 0 else x
 
 
+def checked_at_all_lengths(program, dynamic=True):
+    compiled = fusecl.compile(program, dynamic=dynamic)
+    for x in VECTORS:
+        assert_same(compiled(x), program(x))
+    return compiled
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS + GUARDED)
 def test_as_padded(program, dynamic, monkeypatch):
     monkeypatch.setattr("fusecl.inspection.lowered.built", Interpreted)
     monkeypatch.setattr("fusecl.passes.sizes.bounds._ROOMY", 2**9)
-    compiled = fusecl.compile(program, dynamic=dynamic)
-    for x in VECTORS:
-        assert_same(compiled(x), program(x))
+    checked_at_all_lengths(program, dynamic)
 
 
 @pytest.mark.wide
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_one_plan_serves_all_lengths(program):
-    compiled = fusecl.compile(program, dynamic=True)
-    for x in VECTORS:
-        assert_same(compiled(x), program(x))
-    assert compiled.cache_info().builds == 1
+    assert checked_at_all_lengths(program).cache_info().builds == 1
 
 
 @pytest.mark.wide
 @pytest.mark.parametrize("program", GUARDED)
 def test_on_the_device(program):
-    compiled = fusecl.compile(program, dynamic=True)
-    for x in VECTORS:
-        assert_same(compiled(x), program(x))
+    checked_at_all_lengths(program)
 
 
 @pytest.mark.parametrize("part", [lambda x: x[x > 0], lambda x: x[1:]])
