@@ -10,7 +10,7 @@ from fusecl.ir.primitives.elementwise import broadcast_shape
 from fusecl.ir.region import Region
 from fusecl.ir.sizes import are_same, greatest, has_sizes, is_counted, is_size, least, on_device, shapes_agree
 from fusecl.tracer.arrays import strides
-from fusecl.tracer.arrays.array import axis_order, reshaped, view_of
+from fusecl.tracer.arrays.array import Form, axis_order, is_traced, reshaped, view_of
 from fusecl.tracer.arrays.methods import order_for
 from fusecl.tracer.dispatch import implements
 from fusecl.tracer.functions.common import (
@@ -37,6 +37,11 @@ def with_axes(a: Array, axes: Any) -> Array:
     return view_of(a, Region.of_axes(a.ndim, [1 if k is None else a.shape[k] for k in axes], list(axes)))
 
 
+def _scalar_like(a: Array, view: Array) -> Array:
+    """A NumPy scalar's own methods give a scalar again, which no later view can change."""
+    return view[()] if is_traced(a) and a._form is Form.SCALAR and not view.ndim else view
+
+
 def _reading_order(a: Array, order: Any) -> tuple[int, ...]:
     """The axes from the slowest to the fastest, as `order` reads them."""
     axes = order_for(a, order or "C")
@@ -55,7 +60,7 @@ def reshape(a: Array, /, shape: Any, order: Any = "C", *, copy: bool | None = No
     result = reshaped(fresh(a) if copy else array_of(a), integers(shape))
     if copy is False and result._storage is not a._storage:
         raise ArgumentError("Unable to avoid creating a copy while reshaping. Leave out copy=False")
-    return result
+    return _scalar_like(a, result)
 
 
 @implements(np.ravel)
@@ -73,11 +78,11 @@ def ravel(a: Array, order: Any = "C") -> Array:
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Any = None) -> Array:
-    a = array_of(a)
-    order = range(a.ndim)[::-1] if axes is None else axis_tuple(axes, a.ndim)
-    if len(order) != a.ndim:
-        raise ShapeError(f"axes {axes} don't match an array of {a.ndim} dimensions")
-    return with_axes(a, order)
+    array = array_of(a)
+    order = range(array.ndim)[::-1] if axes is None else axis_tuple(axes, array.ndim)
+    if len(order) != array.ndim:
+        raise ShapeError(f"axes {axes} don't match an array of {array.ndim} dimensions")
+    return _scalar_like(a, with_axes(array, order))
 
 
 @implements(np.swapaxes)
@@ -122,7 +127,7 @@ def squeeze(a: Array, axis: Any = None) -> Array:
             require_all(on_device(a.shape[k]) == 1, message, ShapeError)
     is_kept = [k not in dropped or n != 1 for k, n in enumerate(lengths)]
     np.squeeze(np.broadcast_to(0, [2 if kept else 1 for kept in is_kept]), axis)
-    return with_axes(array_of(a), [k for k in range(a.ndim) if is_kept[k]])
+    return _scalar_like(a, with_axes(array_of(a), [k for k in range(a.ndim) if is_kept[k]]))
 
 
 def _register_at_least(function: Any, axes_by_rank: list[tuple[int | None, ...]]) -> None:
@@ -159,10 +164,10 @@ def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Array, ...]:
 
 @implements(np.flip)
 def flip(m: Array, axis: Any = None) -> Array:
-    m = array_of(m) if m.ndim else fresh(m)
+    m = array_of(m)
     for k in axis_tuple(axis, m.ndim):
         m = sliced(m, k, None, None, -1)
-    return m
+    return m if m.ndim else m[()]
 
 
 @implements(np.flipud)

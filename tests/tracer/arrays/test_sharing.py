@@ -59,3 +59,18 @@ def test_of_a_transposed_argument(function):
 def test_a_write_is_refused_where_the_strides_would_decide():
     with pytest.raises(UnsupportedError, match="may or may not"):
         _compare(lambda a: a[::-1].ravel(), LINES["reversed"])
+
+
+@pytest.mark.parametrize("start", [np.sum, lambda x: np.array(x.sum())], ids=["scalar", "array"])
+@pytest.mark.parametrize(
+    "same", [lambda s: s.T, lambda s: s.reshape(()), np.squeeze, np.flip, lambda s: np.moveaxis(s, (), ())]
+)
+def test_a_scalar_stays_one_so_that_no_view_changes_it(start, same):
+    def program(x):
+        total = start(x)
+        kept = same(total)
+        view = kept.reshape(1)
+        view *= -1
+        return total, kept, view
+
+    assert_same(run(program, np.arange(3.0)), program(np.arange(3.0)))
