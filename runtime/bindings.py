@@ -5,11 +5,13 @@ warning, which cannot be silenced for one thread. `Kernel` generates Python for 
 freed, and keeps that in an sqlite file in the home folder. Nothing here calls a kernel that way.
 """
 
+import ctypes
 import functools
 import importlib
+import os
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import pyopencl as cl
@@ -26,6 +28,9 @@ SETTERS: dict[object, Any] = {
     getattr(cl, "SVM", None): getattr(cl.Kernel, "_set_arg_svm", None),
 }
 """By an argument's type. `set_arg` tries each type in turn, and takes 20 µs to get to a number."""
+
+_enqueue_kernel = ctypes.CDLL("OpenCL" if os.name == "nt" else cl._cl.__file__).clEnqueueNDRangeKernel
+"""That of the loader to which pyopencl is linked."""
 
 _making = threading.local()
 _lock = threading.Lock()
@@ -61,6 +66,16 @@ def kernel(program: Program, name: str) -> cl.Kernel:
         return cl.Kernel(program, name)
     finally:
         _making.is_ours = False
+
+
+def launcher(queue: cl.CommandQueue, kernel: cl.Kernel, *sizes: Sequence[int]) -> Callable[[], int]:
+    """What queues the kernel at a global and a local size, and gives the status. It keeps neither alive.
+
+    pyopencl asks for an event with each launch, which doubles the gap between kernels on NVIDIA's GPUs.
+    """
+    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+    arrays = ((ctypes.c_size_t * len(size))(*size) for size in sizes)
+    return functools.partial(_enqueue_kernel, *handles, len(sizes[0]), None, *arrays, 0, None, None)
 
 
 def limits_of(program: Program, name: str, device: cl.Device) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Replay:
         driver_users.add(self)
         self._connection, self._steps = connection, plan.steps
         self._kernels: dict[Launch, cl.Kernel] = {}
+        self._launchers: dict[Launch, Callable[[], int]] = {}
         self._users: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)
         self._queued, self._runs, self._constants = 0, 0, constants
         self._sizes: Mapping[int, Any] | None = None
@@ -37,6 +38,8 @@ class Replay:
         for launch in launches(plan.steps):
             assert program
             kernel = self._kernels[launch] = bindings.kernel(program, launch.kernel)
+            sizes = launch.global_size, launch.local_size
+            self._launchers[launch] = bindings.launcher(connection.queue, kernel, *sizes)
             for position, argument in enumerate(launch.arguments):
                 if isinstance(argument, int):
                     self._users[argument].append((kernel, position))
@@ -84,27 +87,22 @@ class Replay:
 
     def _queue(
         self, queue: cl.CommandQueue, steps: Sequence[Step], values: dict[int, Any], events: Events | None
-    ) -> cl.Event | None:
-        """Gives the last launch's event."""
-        event = None
+    ) -> None:
         for step in steps:
             if type(step) is Launch:
-                try:
-                    event = cl.enqueue_nd_range_kernel(
-                        queue, self._kernels[step], step.global_size, step.local_size
-                    )
-                except cl.Error as error:
-                    raise DeviceError(
-                        f"the driver could not launch the kernel {step.kernel}: {error}"
-                    ) from None
                 if events is not None:
+                    sizes = step.global_size, step.local_size
+                    event = cl.enqueue_nd_range_kernel(queue, self._kernels[step], *sizes)
                     events.setdefault(step, []).append(event)
+                elif status := self._launchers[step]():
+                    reason = cl.status_code.to_string(status, "error %d")
+                    raise DeviceError(f"the driver could not launch the kernel {step.kernel}: {reason}")
                 # Drivers keep every queued command in memory, and many calls would outrun the device.
                 self._queued += 1
                 if self._queued % _MOST_QUEUED == 0:
-                    event.wait()
+                    queue.finish()
             elif isinstance(step, For):
-                event = self._count(queue, step, values, events) or event
+                self._count(queue, step, values, events)
             elif isinstance(step, Resume):
                 self._resume(queue, step, values, events)
             elif isinstance(step, Callback):
@@ -114,8 +112,7 @@ class Replay:
                     self._queue(queue, step.steps, values, events)
             elif not isinstance(step, Launch):
                 chosen = step.steps if _is_true(queue, _given(step.condition, values)) else step.otherwise
-                event = self._queue(queue, chosen, values, events) or event
-        return event
+                self._queue(queue, chosen, values, events)
 
     def _call_back(self, queue: cl.CommandQueue, step: Callback, values: dict[int, Any]) -> None:
         queue.finish()
@@ -126,14 +123,14 @@ class Replay:
 
     def _count(
         self, queue: cl.CommandQueue, loop: For, values: dict[int, Any], events: Events | None
-    ) -> cl.Event | None:
+    ) -> None:
         lower, upper = (_read(queue, _given(x, values), np.int64) for x in loop.bounds)
         counters, users, throttle = (
             range(lower, upper, loop.stride),
             self._users[loop.counter],
             self._throttles[loop],
         )
-        event, per_step = None, max(len(loop.steps), 1)
+        per_step = max(len(loop.steps), 1)
         throttle.restart()
         while counters:
             batch, counters = (
@@ -144,10 +141,9 @@ class Replay:
                 values[loop.counter] = number = np.int64(counter)
                 for kernel, position in users:
                     bindings.set_number(kernel, position, number)
-                event = self._queue(queue, loop.steps, values, events) or event
-            if event and counters:
-                throttle.end_batch(event)
-        return event
+                self._queue(queue, loop.steps, values, events)
+            if counters:
+                throttle.end_batch(cl.enqueue_marker(queue))
 
     def _resume(
         self, queue: cl.CommandQueue, step: Resume, values: dict[int, Any], events: Events | None
