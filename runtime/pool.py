@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import threading
 import weakref
@@ -14,11 +15,13 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from fusecl.ir.errors import OutOfMemoryError
+from fusecl.runtime.pinning import pages, pin
 
 _SIGNIFICANT_BITS, _SMALLEST_STEP_BITS = 3, 10
 _MOST_SLACK = 8
 ALIGNMENT = 128
 _ALWAYS_KEPT = 16 * 2**20
+_MOST_PINNED, _PINNED_SHARE = 2**30, 16
 _EXHAUSTED = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -36,7 +39,7 @@ class MemoryStats(NamedTuple):
     """In use, or kept for reuse."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Block:
     buffer: cl.Buffer
     nbytes: int
@@ -192,17 +195,31 @@ class Pool:
 class HostPool(Pool):
     """For a GPU's results. Faulting fresh memory in would take longer than their transfer.
 
-    The memory is not pinned: a program that kept its results would lock ever more of it.
+    Pinning takes longer still, and locks the memory. So it is for blocks that come back, and only so many.
     """
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         super().__init__(queue, shares_memory=False)
+        self._seen, self._pinned = weakref.WeakSet[Block](), weakref.WeakSet[Block]()
 
-    def array(self, nbytes: int) -> NDArray[np.uint8]:
-        return self.give_to_host(self.take(min(usual_size(nbytes), self.largest)))[:nbytes]
+    def array(self, nbytes: int) -> tuple[NDArray[np.uint8], bool]:
+        """And whether it is pinned."""
+        lease = self.take(min(usual_size(nbytes), self.largest))
+        with self._lock:
+            if (block := lease.block) in self._seen and block not in self._pinned:
+                self._pin(block)
+            self._seen.add(block)
+        return self.give_to_host(lease)[:nbytes], block in self._pinned
+
+    def _pin(self, block: Block) -> None:
+        assert block.host is not None
+        if sum(x.nbytes for x in (block, *self._pinned)) <= min(_MOST_PINNED, self.capacity // _PINNED_SHARE):
+            with contextlib.suppress(cl.MemoryError):
+                block.buffer = pin(self._queue.context, block.host)
+                self._pinned.add(block)
 
     def _new_block(self, nbytes: int) -> Block:
-        return Block(cast(cl.Buffer, None), nbytes, np.empty(nbytes, np.uint8))
+        return Block(cast(cl.Buffer, None), nbytes, pages(nbytes))
 
 
 def usual_size(nbytes: int) -> int:

@@ -4,13 +4,15 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from fusecl.runtime.pinning import pages, pin
 from fusecl.runtime.threads import mapped
 
 _PARTS = 4
@@ -24,25 +26,25 @@ Bytes = NDArray[np.uint8]
 @dataclass
 class _Part:
     memory: Bytes
-    move: cl.Event | None = None
+    landing: cl.Buffer
+    """On the device. An upload's destination may be in use until the queued kernels end, but this is not."""
+    moves: list[cl.Event] = field(default_factory=list)
+    """Dropping the event of a transfer would wait for it."""
 
     def when_idle(self, size: int) -> Bytes:
-        if self.move:
-            self.move.wait()
+        for move in self.moves:
+            move.wait()
         return self.memory[:size]
 
 
 class _Ring:
     """The pinned memory of one thread."""
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self._queue = queue
-        flags, size = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, _PARTS * _PART_BYTES
-        self._buffer = cl.Buffer(queue.context, flags, size)
-        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        shape = _PARTS, _PART_BYTES
-        pinned, _ = cl.enqueue_map_buffer(queue, self._buffer, access, 0, shape, np.dtype(np.uint8))
-        self._ring = deque(map(_Part, pinned))
+    def __init__(self, queue: cl.CommandQueue, bus: cl.CommandQueue) -> None:
+        self._queue, self._bus = queue, bus
+        self._pinned = pin(queue.context, memory := pages(_PARTS * _PART_BYTES))
+        landing = partial(cl.Buffer, queue.context, cl.mem_flags.READ_WRITE, _PART_BYTES)
+        self._ring = deque(_Part(part, landing()) for part in memory.reshape(_PARTS, -1))
 
     def _next_part(self) -> _Part:
         self._ring.rotate()
@@ -51,17 +53,23 @@ class _Ring:
     def upload(self, buffer: cl.Buffer, source: Bytes, starts: range) -> None:
         for start in starts:
             piece, part = source[start : start + starts.step], self._next_part()
-            pinned = part.when_idle(piece.size)
-            pinned[:] = piece
-            part.move = cl.enqueue_copy(self._queue, buffer, pinned, dst_offset=start, is_blocking=False)
+            memory = part.when_idle(piece.size)
+            memory[:] = piece
+            send = partial(cl.enqueue_copy, self._queue, buffer, dst_offset=start)
+            if source.size <= _PART_BYTES:
+                part.moves = [send(memory, is_blocking=False)]
+            else:
+                part.moves = [cl.enqueue_copy(self._bus, part.landing, memory, is_blocking=False)]
+                self._bus.flush()
+                part.moves.append(send(part.landing, byte_count=piece.size, wait_for=part.moves))
             self._queue.flush()
 
     def download(self, buffer: cl.Buffer, destination: Bytes, starts: range) -> None:
         arriving: deque[tuple[Bytes, _Part]] = deque()
         for start in starts:
             piece, part = destination[start : start + starts.step], self._next_part()
-            pinned = part.when_idle(piece.size)
-            part.move = cl.enqueue_copy(self._queue, pinned, buffer, src_offset=start, is_blocking=False)
+            memory = part.when_idle(piece.size)
+            part.moves = [cl.enqueue_copy(self._queue, memory, buffer, src_offset=start, is_blocking=False)]
             arriving.append((piece, part))
             while len(arriving) > (0 if start == starts[-1] else 1):
                 piece, part = arriving.popleft()
@@ -70,7 +78,9 @@ class _Ring:
 
 class Staging:
     def __init__(self, queue: cl.CommandQueue) -> None:
-        self._queue, self._lock, self._rings = queue, threading.Lock(), [_Ring(queue)]
+        self._new_ring = partial(_Ring, queue, cl.CommandQueue(queue.context))
+        self._lock, self._rings = threading.Lock(), [self._new_ring()]
+        self._threads = ThreadPoolExecutor(_MOST_RINGS, "fusecl transfers")
 
     def upload(self, buffer: cl.Buffer, source: Bytes) -> None:
         """It returns once `source` is read, without waiting for the work that was queued before."""
@@ -83,12 +93,12 @@ class Staging:
         self, move: Callable[[_Ring, cl.Buffer, Bytes, range], None], buffer: cl.Buffer, host: Bytes
     ) -> None:
         starts = range(0, host.size, _PART_BYTES)
-        count = max(1, min(len(starts) // _PARTS, _MOST_RINGS))
+        count = max(1, min(len(starts), _MOST_RINGS))
 
         def move_share(k: int) -> None:
             share = starts[k * len(starts) // count : (k + 1) * len(starts) // count]
             move(self._rings[k], buffer, host, share)
 
         with self._lock:
-            self._rings += [_Ring(self._queue) for _ in range(len(self._rings), count)]
-            mapped(move_share, range(count), count)
+            self._rings += [self._new_ring() for _ in range(len(self._rings), count)]
+            mapped(move_share, range(count), self._threads)

@@ -58,8 +58,10 @@ def hand_back(connection: Connection, buffer: cl.Buffer, array: NDArray[Any]) ->
     return queue_read(connection.queue, buffer, array, is_blocking=False)
 
 
-def read_into(connection: Connection, buffer: cl.Buffer, destination: NDArray[Any]) -> None:
-    if connection.staging:
+def read_into(
+    connection: Connection, buffer: cl.Buffer, destination: NDArray[Any], is_pinned: bool = False
+) -> None:
+    if connection.staging and not is_pinned:
         connection.staging.download(buffer, destination.reshape(-1).view(np.uint8))
     elif destination.size:
         cl.enqueue_copy(connection.queue, destination, buffer, is_blocking=True)
@@ -70,7 +72,7 @@ def download(
 ) -> NDArray[Any]:
     """The logical array, in C order. At its last use, a block in shared memory is handed over."""
     blocking = desc.blocking
-    nbytes = blocking.size * desc.dtype.itemsize
+    nbytes, is_pinned = blocking.size * desc.dtype.itemsize, False
     if (
         is_last_use
         and connection.pool.shares_memory
@@ -79,11 +81,12 @@ def download(
     ):
         stored = connection.pool.give_to_host(lease)[:nbytes].view(desc.dtype)
     elif connection.staging and nbytes >= _WORTH_POOLING:
-        stored = connection.results.array(nbytes).view(desc.dtype)
+        memory, is_pinned = connection.results.array(nbytes)
+        stored = memory.view(desc.dtype)
     else:
         stored = np.empty(blocking.size, desc.dtype)
     # If `stored` is the buffer's own memory, this only makes the device's writes visible.
-    read_into(connection, lease.block.buffer, stored)
+    read_into(connection, lease.block.buffer, stored, is_pinned)
     if blocking.order == tuple(range(len(desc.dims))):
         return stored.reshape(desc.dims)
     return np.ascontiguousarray(unpack(stored, blocking, desc.dims))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ def _on_device(
     connection: Connection, digests: Mapping[int, tuple[np.dtype[Any], str]]
 ) -> dict[int, Lease] | None:
     # Reading, checking and copying all let other threads run.
-    leases = threads.mapped(functools.partial(_weight, connection), digests.values(), _READERS)
+    with ThreadPoolExecutor(_READERS) as readers:
+        leases = threads.mapped(functools.partial(_weight, connection), digests.values(), readers)
     found = {slot: lease for slot, lease in zip(digests, leases, strict=True) if lease}
     return found if len(found) == len(digests) else None
 
