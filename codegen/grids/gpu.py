@@ -16,7 +16,7 @@ from fusecl.codegen.kernel_ir.expressions import apply
 from fusecl.codegen.kernel_ir.statements import If, Jump
 from fusecl.ir.index import unflatten
 
-_GROUP = 256
+_GROUP, _LONE_GROUP = 256, 1024
 _SHORTEST_SHARED_ROW = 16
 _SHORTEST_SHARED_COLUMN = 32
 _IDLE = 4
@@ -171,7 +171,9 @@ class _TeamGrid(Grid):
         target, self._rows = emitter.target, units(parallel)
         vectors = row // 4
         wanted = vectors // _PASSES_PER_MEMBER if self._rows * vectors > target.busy_items else vectors
-        largest = min(_GROUP, target.max_work_group)
+        # A team that has a compute unit to itself should fill it.
+        is_alone = self._rows <= target.compute_units and not is_woven
+        largest = min(_LONE_GROUP if is_alone else _GROUP, target.max_work_group)
         size = 1 << (min(max(wanted, min(vectors, 8)), largest).bit_length() - 1)
         self.local_size = max(
             size, min(largest // 2, max(32, size * self._rows // target.compute_units // 32 * 32))

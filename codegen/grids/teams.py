@@ -71,7 +71,8 @@ class Team:
             chosen.replace(width=gpu_width(pattern, chosen)),
         ]
 
-    def sweep(self, scope: Scope, loops: Sequence[Loop]) -> Iterator[Body]:
+    def sweep(self, scope: Scope, loops: Sequence[Loop], is_long: bool = False) -> Iterator[Body]:
+        """A pass that `is_long` has loads enough under way, and copies of it would be slow to build."""
         emitter = self._emitter
         passes, left = divmod(units(loops), self.size)
 
@@ -89,7 +90,8 @@ class Team:
                 yield Body(inner.scope, [row | place for row in rows.places for place in inner.places])
             return
         # A few passes run to the bound. Their loads are then under way together, and later sweeps reuse them.
-        if loops and loops[0].limit and (passes > _IN_FLIGHT or self._repeats):
+        stops_early = loops and loops[0].limit and (passes > _IN_FLIGHT or self._repeats)
+        if stops_early or (is_long and passes > _IN_REGISTERS):
             with self._in_turn(scope, loops, self.member, self.size) as inner:
                 yield inner
             return

@@ -104,8 +104,8 @@ class GroupGrid(Grid):
         # Neighbouring members should write neighbouring elements, which those of `lanes` are.
         super().__init__(emitter, pattern, sorted(parallel, key=lambda loop: loop in (lanes or ())), owned)
         outer = {variable for loop in parallel for variable in loop.variables}
-        self._row_folds = [fold for fold in pattern.folds if fold.variables <= outer]
-        row = max((fold.count for fold in self._row_folds if fold.variables), default=0)
+        self._row_folds = [x for x in pattern.folds if team.agrees_on([y.expr for y in x.variables - outer])]
+        row = max((fold.count for fold in self._row_folds if fold.variables & outer), default=0)
         members = min(team.size // max(units(parallel), 1), row // _FEWEST_TERMS)
         has_rows = row >= _SHORTEST_SHARED_ROW and not self._walks_columns()
         self._shares_rows = members > 1 and has_rows and (lanes is None or not owned)
@@ -130,7 +130,8 @@ class GroupGrid(Grid):
     def items(self) -> Iterator[Body]:
         emitter, team, rows = self.emitter, self._team, units(self.parallel)
         if not self._shares_rows:
-            yield from team.sweep(emitter.root, self.parallel)
+            is_long = any(x.is_short and x.count > _SMALL_SUM for x in self.pattern.folds)
+            yield from team.sweep(emitter.root, self.parallel, is_long)
             return
         # Spare teams repeat the last row's reductions, since every work-item must reach the barriers.
         row = emitter.variable(emitter.root, f"min({team.number}, ({emitter.index_type}){rows - 1})", rows)

@@ -1,5 +1,6 @@
 """What can be known about buffers by looking forward, before any kernel is formed."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from fusecl.ir.costs import BEYOND_A_CORE_BYTES, LAUNCH_ELEMENTS
@@ -18,6 +19,7 @@ _LONGEST_INDEX = 8
 _LONGEST_PADDED = 32
 _CHEAP_OPERATIONS = 3
 _CHEAP_LOADS = 2
+_FEW_REDUCTIONS = 8
 _MEMORY_BOUND_OPERATIONS = 8
 _MANY_DRAWS = 2**21
 _BEYOND_A_WORK_GROUP = 8 * LAUNCH_ELEMENTS
@@ -89,14 +91,15 @@ class FusionCost:
     """Short formulas on a slice of run-time length. In a buffer, they would cost its longest length."""
     drawn: set[Node]
     """Formulas on many random numbers and on no large array. Sums compute them again, and need no memory."""
+    row_reductions: dict[Node, frozenset[Node]]
+    """For each node, a few of the reductions to arrays from which maps and views lead to it."""
 
 
 def fusion_cost(graph: Graph, target: Target, enabled: bool) -> FusionCost:
     users, outputs = graph.users(), set(graph.outputs.values())
     position = {node: number for number, node in enumerate(graph.nodes)}
-    result = FusionCost(
-        {}, set(), set(), _memory_bound(graph, users, target), _indices(graph), _padded(graph), _drawn(graph)
-    )
+    kinds = _memory_bound(graph, users, target), _indices(graph), _padded(graph), _drawn(graph)
+    result = FusionCost({}, set(), set(), *kinds, _row_reductions(graph))
     taken: set[Node] = set()
     # From the end, so that a sum of two convolutions goes to the later one, when the earlier is there to add.
     for node in reversed(graph.nodes):
@@ -170,6 +173,17 @@ def _drawn(graph: Graph) -> set[Node]:
         elif all(x in found or x in positions for x in large):
             found.add(node)
     return {x for x in (*found, *positions) if x.size >= _MANY_DRAWS} if found else set()
+
+
+def _row_reductions(graph: Graph) -> dict[Node, frozenset[Node]]:
+    found: dict[Node, frozenset[Node]] = defaultdict(frozenset)
+    for node in graph.nodes:
+        if node.op == "reduce" and node.size > 1:
+            found[node] = frozenset([node])
+        elif kind_of(node) is Kind.ELEMENTWISE or is_free(node):
+            joined = frozenset[Node]().union(*(found[x] for x in node.inputs))
+            found[node] = joined if len(joined) <= _FEW_REDUCTIONS else frozenset()
+    return found
 
 
 def _memory_bound(graph: Graph, users: dict[Node, list[Node]], target: Target) -> set[Node]:

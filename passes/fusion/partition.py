@@ -218,15 +218,22 @@ class Partition:
         return group if is_in_step and self._can_store(node, group) else None
 
     def _sibling_group(self, node: Node) -> Group | None:
-        """A group that reduces the same array alike, as `x.max()` is like `x.min()`, and runs in time."""
-        if not self.enabled or node.op != "reduce" or self._intrinsic_reason(node):
+        """A group that would repeat much of the work of `node`, and runs in time."""
+        if not self.enabled or self._intrinsic_reason(node):
             return None
         end = min([self._next_write, *(group.position for group, _ in self.uses[node])])
         for group in itertools.takewhile(lambda x: x.position < end, self.groups[: -_NEAR - 1 : -1]):
-            root = group.roots[0]
-            if root.op == "reduce" and _loops(root) == _loops(node) and _sources(root) & _sources(node):
+            if self._are_siblings(group.roots[0], node):
                 return group if self._can_store(node, group) else None
         return None
+
+    def _are_siblings(self, first: Node, second: Node) -> bool:
+        """As `x.max()` and `x.min()` are, or the two parts of a complex row that is divided by its length."""
+        if first.op == second.op == "reduce":
+            return _loops(first) == _loops(second) and bool(_sources(first) & _sources(second))
+        sums = self.cost.row_reductions
+        are_maps = kind_of(first) is kind_of(second) is Kind.ELEMENTWISE
+        return are_maps and first.shape == second.shape and not sums[first].isdisjoint(sums[second])
 
     def _can_store(self, node: Node, group: Group) -> bool:
         root = group.roots[0]

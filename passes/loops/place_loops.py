@@ -21,6 +21,7 @@ _FEWEST_ROWS = 32
 _FEW_STEPS = 16
 _TILED_PRODUCT = 2**15
 """A product of this much work fills the tiles of the matmul kernel."""
+_LAUNCHES_WITH_A_PRODUCT = 4
 _SPARE_ARGUMENTS = 16
 _LANEWISE_SHARE = 4
 
@@ -74,7 +75,9 @@ def _obstacle(node: Node, load: Workload, is_parallel: bool, target: Target) -> 
         return "its kernel would have too many arguments"
     # With enough steps, the host would gain less by spreading each than it loses by taking them in turn.
     has_steps = steps >= target.compute_units or (not target.is_cpu and load.per_launch <= most * steps)
-    if load.per_launch > most and not (is_parallel and has_steps and load.largest_matmul <= most):
+    # A GPU's work-groups multiply without tiles, but all at once, and they save each step's launches.
+    saved = 1 if target.is_cpu else _LAUNCHES_WITH_A_PRODUCT * min(steps, target.compute_units)
+    if load.per_launch > most and not (is_parallel and has_steps and load.largest_matmul <= most * saved):
         return "a step has work for the whole device"
     if not is_parallel and steps <= _FEW_STEPS and load.largest_matmul >= _TILED_PRODUCT:
         return "so few steps gain more from the matmul kernel than their launches cost"

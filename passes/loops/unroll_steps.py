@@ -42,12 +42,13 @@ def _unrolled(node: Node, _: set[int]) -> Results:
     users = body.users()
     pairs = zip(loop.carries, loop.following, strict=True)
     copied = sum(x.size for x, following in pairs if _is_copied_back(x, following, users[x]))
+    is_on_host = schedule_of(node).place is Place.HOST
     # On the host a copy also costs a launch.
-    copies = copied and (schedule_of(node).place is Place.HOST or _COPY_COST * copied >= graph_work(body))
-    if not copies or not is_straight(body) or len(body.nodes) > _LONGEST_BODY:
+    copies = copied and (is_on_host or _COPY_COST * copied >= graph_work(body))
+    if not copies or not is_straight(body) or len(body.nodes) > _LONGEST_BODY * (1 + is_on_host):
         return results_of(node)
-    # On the host, steps may also fuse in pairs.
-    factor, count = 4 if schedule_of(node).place is Place.HOST else 2, int(most_steps(node))
+    fuses_in_pairs = is_on_host and all(kind_of(x) is not Kind.REDUCTION for x in body.nodes)
+    factor, count = 4 if fuses_in_pairs else 2, int(most_steps(node))
     initial, following = list(loop.initial), list(loop.following)
     for counter in steps[: count % factor]:
         initial = inline(body, [build.constant(counter, np.int64), *initial, *loop.captured])

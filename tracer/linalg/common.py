@@ -6,12 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.region import Shape
 from fusecl.tracer import trees
 from fusecl.tracer.control_flow.staged import scan
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array, fresh, positions
 
 _GRAIN = 8
+_LONG_PANELS = range(2**15 + 1, 2**20)
+"""In real numbers. One work-group suits a smaller panel, and beside a larger one launches do not matter."""
+_LONGEST_COLUMN = LAUNCH_ELEMENTS
 
 
 def each(function: Callable[..., Any], batch: Shape, *stacks: Array) -> Any:
@@ -21,6 +26,19 @@ def each(function: Callable[..., Any], batch: Shape, *stacks: Array) -> Any:
     rows = [x.reshape(math.prod(batch), *x.shape[len(batch) :]) for x in stacks]
     _, results = scan(lambda _, members: (None, function(*members)), None, rows)
     return trees.map_leaves(lambda x: x.reshape(*batch, *x.shape[1:]), results)
+
+
+def by_panel(in_place: Callable[..., Any], anew: Callable[..., Any], panel: Array, *others: Any) -> Any:
+    """Steps `in_place` take a GPU several launches each. Those that make the panel `anew` take one."""
+    (width, length), parts = panel.shape, 1 + (panel.dtype.kind == "c")
+    if type(length) is int and panel.size * parts in _LONG_PANELS and width <= length <= _LONGEST_COLUMN:
+        return by_device(lambda: in_place(panel, *others), lambda: anew(panel, *others))
+    return in_place(panel, *others)
+
+
+def for_each_row(a: Array, k: Any) -> Array:
+    """`a[k]` in every row. Unlike a broadcast, it keeps what follows from being computed once and stored."""
+    return a[np.maximum(places(len(a)) - len(a), k)]
 
 
 class Blocks(NamedTuple):

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusecl.tracer.control_flow.staged import fori_loop
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
-from fusecl.tracer.linalg.common import Blocks, enlarged, places, zeros
+from fusecl.tracer.linalg.common import Blocks, enlarged, zeros
 from fusecl.tracer.linalg.householder import Reflections, reflection
 
 _BLOCK = 16
+_MOST_UNBLOCKED_ON_GPU = 2048
 
 
 class _Updated:
@@ -37,23 +39,25 @@ class _Updated:
         return np.conjugate(self.a[k]) - self._combined(np.conjugate(self.left[: self.count, k]), self.right)
 
     def _overlaps(self, rows: Array, v: Array) -> Array:
-        found = zeros(len(rows), v.dtype)
-        found[: self.count] = np.sum(np.conjugate(rows[: self.count]) * v, 1)
-        return found[: self.count]
+        return np.sum(np.conjugate(rows[: self.count]) * v, 1)
 
     def times(self, v: Array, first: Any) -> Array:
         """The product from element `first` on, and zeros before. `v` too is zero before."""
-        product, start = zeros(len(v), v.dtype), self.start
-        product[first:] = np.sum(self.a[first:, start:] * v[start:], 1)
-        product -= self._combined(self._overlaps(self.right, v), self.left)
-        return np.where(places(len(v)) >= first, product, 0)
+        whole = np.sum(self.a[first:, self.start :] * v[self.start :], 1)
+        return _from(first, whole, self._combined(self._overlaps(self.right, v), self.left))
 
     def adjoint_times(self, v: Array, first: Any) -> Array:
         """As `times`, but the element of `v` before `first` counts."""
-        product, start = zeros(len(v), v.dtype), self.start
-        product[start:] = np.sum(np.conjugate(self.a[first - 1 :, start:]) * v[first - 1 :, None], 0)
-        product -= self._combined(self._overlaps(self.left, v), self.right)
-        return np.where(places(len(v)) >= first, product, 0)
+        whole = np.sum(np.conjugate(self.a[first - 1 :, self.start :]) * v[first - 1 :, None], 0)
+        return _from(
+            first, whole[first - self.start :], self._combined(self._overlaps(self.left, v), self.right)
+        )
+
+
+def _from(first: Any, whole: Array, taken: Array) -> Array:
+    product = zeros(len(taken), taken.dtype)
+    product[first:] = whole - taken[first:]
+    return product
 
 
 def _condensed(a: Array, step: Callable[[_Updated, Any], list[Array]], likes: list[Array]) -> list[Array]:
@@ -97,7 +101,38 @@ class Bands(NamedTuple):
 
 def tridiagonal(a: Array) -> tuple[Bands, Reflections]:
     """The Hermitian `a` is `Q @ T @ adjoint(Q)`."""
+    if not _BLOCK < len(a) <= _MOST_UNBLOCKED_ON_GPU:
+        found = _tridiagonal_by_blocks(a)
+    else:
+        found = by_device(_tridiagonal_by_blocks, _tridiagonal_directly, a)
+    return Bands(*found[:2]), Reflections(*found[2:])
 
+
+def _tridiagonal_directly(a: Array) -> list[Array]:
+    """For a GPU, which writes the matrix sooner than it launches the kernels that would spare it that.
+
+    A step applies the last reflection and finds the next, so that the small work of both shares a launch.
+    """
+    n, real = len(a), a.real.dtype
+
+    def step(k: Any, carry: list[Array]) -> list[Array]:
+        a, product, diagonal, beside, vectors, weights = carry
+        # What earlier steps left before `k` meets only zeros. Clearing it would take a launch.
+        product[k:] = weights[k] * np.sum(a[k:, k:] * vectors[k, k:], 1)
+        w = product - 0.5 * weights[k] * np.sum(np.conjugate(product) * vectors[k]) * vectors[k]
+        column = np.conjugate(a[k]) - np.conjugate(vectors[k, k]) * w - np.conjugate(w[k]) * vectors[k]
+        diagonal[k] = column[k].real
+        vectors[k + 1], weights[k + 1], beside[k] = _reflection_after(column, k)
+        v, w = vectors[k, k + 1 :], w[k + 1 :]
+        a[k + 1 :, k + 1 :] -= v[:, None] * np.conjugate(w) + w[:, None] * np.conjugate(v)
+        return [a, product, diagonal, beside, vectors, weights]
+
+    blank = zeros(n, real), zeros(n, real), zeros((n + 1, n), a.dtype), zeros(n + 1, a.dtype)
+    *_, diagonal, beside, vectors, weights = fori_loop(0, n, step, [a, zeros(n, a.dtype), *blank])
+    return [diagonal, beside, vectors[1:], weights[1:]]
+
+
+def _tridiagonal_by_blocks(a: Array) -> list[Array]:
     def step(a: _Updated, k: Any) -> list[Array]:
         column = a.conjugate_row(k)
         v, weight, beside = _reflection_after(column, k)
@@ -108,8 +143,7 @@ def tridiagonal(a: Array) -> tuple[Bands, Reflections]:
         return [column[k].real, beside, v, weight]
 
     real = a[0, 0].real
-    diagonal, beside, *reflections = _condensed(a, step, [real, real, a[0], a[0, 0]])
-    return Bands(diagonal, beside), Reflections(*reflections)
+    return _condensed(a, step, [real, real, a[0], a[0, 0]])
 
 
 def bidiagonal(a: Array) -> tuple[Bands, Reflections, Reflections]:

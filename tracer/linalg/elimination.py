@@ -7,7 +7,19 @@ import numpy as np
 from fusecl.tracer.control_flow.staged import fori_loop
 from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
-from fusecl.tracer.linalg.common import Blocks, adjoint, enlarged, identity, or_one, places, rough_size, zeros
+from fusecl.tracer.linalg.common import (
+    Blocks,
+    adjoint,
+    by_panel,
+    enlarged,
+    for_each_row,
+    identity,
+    or_one,
+    places,
+    rough_size,
+    within,
+    zeros,
+)
 from fusecl.tracer.linalg.triangular import solve_lower, solve_upper
 
 _MOST_UNBLOCKED = 128
@@ -42,7 +54,7 @@ def lu(a: Array) -> LU:
         (a, order, swaps), (start, end) = carry, blocks.ends(block)
         panel = zeros((size, height), a.dtype)
         panel[:, : height - start] = a[start:, start:end].T
-        panel, moved, swapped = _lu_of_panel(panel, rows - start)
+        panel, moved, swapped = by_panel(_lu_of_panel, _lu_of_long_panel, panel, rows - start)
         touched = np.concatenate([places(size), swapped])
         for x in (a, order):
             x[start + touched] = x[start + moved[touched]]
@@ -76,6 +88,37 @@ def _lu_of_panel(columns: Array, height: Any) -> LU:
 
     order, swaps, columns = fori_loop(0, steps, step, (places(length), places(steps), columns))
     return LU(columns, order, swaps)
+
+
+def _lu_of_long_panel(columns: Array, height: Any) -> LU:
+    """The team of each column finds the pivot for itself. The order and the swaps are two more columns."""
+    steps, length = columns.shape
+
+    def step(k: Any, a: Array) -> Array:
+        row, column, pivots = places(length), places(len(a))[:, None], for_each_row(a, k)
+        sizes = np.where((row >= k) & (row < height), rough_size(pivots), -1)
+        best = np.maximum(np.argmax(sizes, 1, keepdims=True), k)
+
+        def swapped(x: Array, at_best: Array, at_k: Array) -> Array:
+            return np.where(row == k, at_best, np.where(row == best, at_k, x))
+
+        upper, pivot = np.take_along_axis(a, best, 1), a[k, best]
+        lower, own = _divided(swapped(pivots, pivot, a[k, k]), pivot), swapped(a, upper, a[:, k, None])
+        changed = np.where(column == k, lower, own - upper * lower)
+        own = np.where((row > k) & (column >= k) & (column < steps), changed, own)
+        return np.where(column > steps, np.where(row == k, best.astype(a.dtype), a), own)
+
+    numbers = np.broadcast_to(places(length).astype(columns.dtype), (2, length))
+    a = fori_loop(0, steps, step, np.concatenate([columns, numbers]))
+    order, swaps = within(a[steps:].real.astype(np.int64), length)
+    return LU(a[:steps], order, swaps[:steps])
+
+
+def _divided(x: Array, pivot: Array) -> Array:
+    """With one division for all of `x`, as in LAPACK. A tiny pivot has no reciprocal until it is scaled."""
+    limits = np.finfo(x.dtype)
+    boost = np.where(rough_size(pivot) < limits.tiny, 1 / limits.eps**2, limits.dtype.type(1))
+    return x * boost * (1 / or_one(pivot * boost))
 
 
 def cholesky(a: Array) -> Array:

@@ -9,8 +9,10 @@ from fusecl.tracer.control_flow.staged import fori_loop
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg.common import (
     Blocks,
+    by_panel,
     each,
     enlarged,
+    for_each_row,
     identity,
     or_one,
     places,
@@ -27,15 +29,15 @@ _MOST_UNBLOCKED = 48
 def reflection(x: Array, head: Any, first: Array) -> tuple[Array, Array, Array]:
     """`v`, `weight`, and the real number that the adjoint leaves at `head` of all of `x[head:]`.
 
-    `first` is `x[head]`.
+    `first` is `x[head]`. Each row of a matrix gets its own, with the numbers in a column.
     """
-    place = places(x.shape[0])
+    place, is_matrix = places(x.shape[-1]), x.ndim > 1
     tail = np.where(place > head, x, 0)
-    largest = np.max(rough_size(tail))
+    largest = np.max(rough_size(tail), -1, keepdims=is_matrix)
     unit = or_one(np.maximum(largest, rough_size(first)))
     first, tail = first / unit, tail / unit
     is_done = (largest == 0) & (first.imag == 0)
-    length = np.sqrt(squared(first) + np.sum(squared(tail)))
+    length = np.sqrt(squared(first) + np.sum(squared(tail), -1, keepdims=is_matrix))
     left = np.where(is_done, first.real, -np.copysign(length, first.real))
     v = np.where(place == head, 1, tail * (1 / or_one(first - left)))
     return v, np.where(is_done, 0, (left - first) / left), left * unit
@@ -95,13 +97,14 @@ def qr(columns: Array) -> tuple[Reflections, Array]:
     """Of the matrix whose columns are the rows of `columns`. `R` is transposed likewise."""
     (width, height), steps = columns.shape, min(columns.shape)
     if steps <= _MOST_UNBLOCKED:
-        packed, weights = _qr_of_panel(columns, 0, steps)
+        packed, weights = _qr_of_panel(columns, 0)
     else:
         blocks = Blocks.of(steps, _BLOCK)
 
         def step(block: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             (packed, weights), (start, end) = carry, blocks.ends(block)
-            panel, own = _qr_of_panel(packed[start:end].copy(), start, blocks.size)
+            ways = _qr_of_panel, _qr_of_long_panel
+            panel, own = by_panel(*ways, packed[start:end].copy(), start)
             packed[start:end], weights[start:end] = panel, own
             vectors = _vectors_in(panel, start)
             overlaps = packed[end:, start:] @ np.conjugate(vectors[:, start:]).T
@@ -120,7 +123,7 @@ def _vectors_in(packed: Array, start: Any) -> Array:
     return np.where(place > head, packed, place == head)
 
 
-def _qr_of_panel(columns: Array, start: Any, steps: int) -> tuple[Array, Array]:
+def _qr_of_panel(columns: Array, start: Any) -> tuple[Array, Array]:
     """Each vector takes the place of the zeros that it makes, from row `start` on."""
 
     def step(k: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -131,4 +134,21 @@ def _qr_of_panel(columns: Array, start: Any, steps: int) -> tuple[Array, Array]:
         columns[k + 1 :] -= overlaps[:, None] * v
         return columns, weights
 
+    steps = min(columns.shape)
     return fori_loop(0, steps, step, (columns, zeros(steps, columns.dtype)))
+
+
+def _qr_of_long_panel(columns: Array, start: Any) -> tuple[Array, Array]:
+    """The team of each column finds the reflection for itself. The weights are one more column."""
+    steps, length = columns.shape
+
+    def step(k: Any, a: Array) -> Array:
+        head, place, column = start + k, places(length), places(len(a))[:, None]
+        v, weight, left = reflection(for_each_row(a, k), head, a[k, head])
+        overlaps = np.conjugate(weight) * np.sum(a * np.conjugate(v), 1, keepdims=True)
+        packed = np.where(place > head, v, np.where(place == head, left, a))
+        own = np.where(column > k, a - overlaps * v, np.where(column == k, packed, a))
+        return np.where(column == steps, np.where(place == k, weight, a), own)
+
+    a = fori_loop(0, steps, step, enlarged(columns, steps + 1, length))
+    return a[:steps], a[steps, :steps]

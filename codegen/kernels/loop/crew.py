@@ -14,7 +14,7 @@ _WORK_OF_ONE_LAUNCH = {"cpu": 2**23, "gpu": 2**20}
 """For one thread of the hardware. It takes a fraction of a second even if each load misses the caches."""
 _WORKERS_PER_CORE = 16
 _MEMBERS_PER_UNIT, _MOST_GROUPS_PER_UNIT = 2048, 32
-_MOST_SCRATCH_BYTES = 2**27
+_MOST_SCRATCH_BYTES, _SCRATCH_BYTES_PER_UNIT = 2**27, 2**22
 _MOST_PARTIAL_RESULTS = 2**16
 _COUNTLESS = 2**62
 
@@ -59,10 +59,11 @@ def _crew(node: Node, target: Target, schedule: LoopSchedule, units: int, is_res
     partials = [passed(node)[position] for position, _ in schedule.reductions]
     own_bytes = schedule.lanes * sum(x.nbytes for x in (*temporaries(node).values(), *partials))
     groups = min(_MOST_GROUPS_PER_UNIT, max(_MEMBERS_PER_UNIT // schedule.width, 1))
+    room = max(_MOST_SCRATCH_BYTES, _SCRATCH_BYTES_PER_UNIT * target.compute_units)
     workers = min(
         units,
         threads * (_WORKERS_PER_CORE if target.is_cpu else groups if is_group else 2),
-        max(1, _MOST_SCRATCH_BYTES // max(own_bytes, 1)),
+        max(1, room // max(own_bytes, 1)),
         *(max(_MOST_PARTIAL_RESULTS // max(x.size, 1), target.compute_units) for x in partials),
     )
     local_size = schedule.width if is_group else 1

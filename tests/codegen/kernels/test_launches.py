@@ -99,3 +99,18 @@ def test_a_layer_on_an_images_channels_takes_the_sum_that_follows(dynamic):
 
     kernels = launches(function, whole_numbers("f4", (3, 16, 9, 11)), kind="gpu", dynamic=dynamic)
     assert any({"matmul", "multiply"} <= {*x.operations} for x in kernels)
+
+
+def test_maps_that_need_the_same_sums_of_rows_share_a_launch():
+    def shares(x, y):
+        larger = np.max(x + y, 1, keepdims=True)
+        return x - larger, y * larger
+
+    x = whole_numbers("f4", (200, 300))
+    assert len(launches(shares, x, x[::-1].copy())) == 1
+
+
+@pytest.mark.parametrize(("rows", "size"), [(132, 1024), (133, 256)])
+def test_a_row_that_has_a_compute_unit_to_itself_fills_it(rows, size):
+    (kernel,) = launches(lambda x: x - x.max(1, keepdims=True), whole_numbers("f4", (rows, 16384)))
+    assert kernel.local_size == (size,)

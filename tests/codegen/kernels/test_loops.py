@@ -56,3 +56,11 @@ def test_a_work_group_shares_a_sum_only_if_there_are_few(shape, is_shared):
 
     *_, kernel = fusecl.compile(decay, device=device_like("gpu")).lower(fusecl.Spec(shape)).kernels
     assert kernel.local_size[0] >= 256 and ("shared" in kernel.source) == is_shared
+
+
+def test_a_work_group_shares_sums_of_rows_that_the_counter_picks():
+    def chain(a):
+        return fusecl.fori_loop(0, 20, lambda t, x: np.tanh((a[t] * x).sum(axis=1)), a[0, 0])
+
+    lowered = fusecl.compile(chain, device=device_like("large")).lower(fusecl.Spec((20, 64, 64)))
+    assert "shared" in lowered.kernels[-1].source
