@@ -50,7 +50,8 @@ def _load_together(paths: Sequence[str]) -> ctypes.CDLL:
     # PT_LOAD, PT_DYNAMIC, and PT_GNU_STACK, without which the stack would become executable.
     segments = [(1, 0, size), (2, tags_at, names_at - tags_at), (0x6474E551, 0, 0)]
     parts = [struct.pack("<II6Q", kind, 6, at, at, at, length, length, 4096) for kind, at, length in segments]
-    with open(os.memfd_create("fusecl"), "wb", buffering=0) as file:
+    # Python that was built for an old C library, as conda's is, has no `os.memfd_create`.
+    with open(ctypes.CDLL(None).memfd_create(b"fusecl", 0), "wb", buffering=0) as file:
         file.write(b"".join([header, *parts, *(struct.pack("<2Q", *tag) for tag in tags), *names]))
         # The path is the library's name from now on, so no other file may get that number.
         ctypes.CDLL(f"/proc/self/fd/{os.dup(file.fileno())}")

@@ -126,9 +126,7 @@ def cholesky(a: Array, lower: bool = False, overwrite_a: bool = False, check_fin
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    factor = cholesky(a, lower, check_finite=check_finite)
-    number = places(factor.shape[-1]) - places(factor.shape[-1])[:, None]
-    return np.where(number > 0 if lower else number < 0, fresh(a, factor.dtype), factor), lower
+    return cholesky(a, lower, check_finite=check_finite), lower
 
 
 @implements("scipy.linalg.cho_solve")

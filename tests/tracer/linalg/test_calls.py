@@ -68,7 +68,8 @@ SCIPY = [
     "sl.solve(a, v, assume_a='tridiagonal'), sl.solve(a, v, assume_a='upper triangular'), sl.det(a)",
     "sl.solve_triangular(a, v), sl.solve_triangular(a, m, 'C', True)",
     "sl.solve_triangular(a, v, 1, False, True)",
-    "sl.cholesky(p), sl.cho_factor(p, True), sl.cho_solve(sl.cho_factor(p), m), sl.cho_solve((a, True), v)",
+    "sl.cholesky(p), np.tril(sl.cho_factor(p, True)[0])",
+    "sl.cho_solve(sl.cho_factor(p), m), sl.cho_solve((a, True), v)",
     "sl.lu(tall), sl.lu(wide, True), sl.lu(stack, p_indices=True), sl.lu_factor(a[::-1]), sl.lu(low)[0]",
     "sl.lu_solve(sl.lu_factor(a[::-1]), v), sl.lu_solve(sl.lu_factor(np.roll(a, 1, 0)), m, 2)",
     "sl.solve_banded((1, 2), ab, y), sl.solve_banded((2, 1), ab, tall)",
@@ -76,7 +77,8 @@ SCIPY = [
     "sl.expm(a / 4), sl.expm(stack / 8), sl.expm(a[:1, :1])",
     "sl.qr(tall), sl.qr(tall, mode='economic'), sl.qr(wide, mode='r'), sl.svdvals(tall), sl.svd(a)[1]",
     "sl.eigvalsh(a, p), projections(sl.eigh(a, p, lower=False, subset_by_index=[1, 2])[1])",
-    "sl.lstsq(tall, y), sl.lstsq(tall, ab.T), sl.lstsq(wide, v[:2])",
+    # SciPy 1.18 gives the residuals of complex matrices as complex numbers.
+    "[(x, r.real, *more) for x, r, *more in map(sl.lstsq, (tall, tall, wide), (y, ab.T, v[:2]))]",
     "sl.pinv(low, return_rank=True), sl.norm(a, 1)",
 ]
 
@@ -125,7 +127,9 @@ def test_what_is_not_finite_gives_what_numpy_gives():
     check_traced(
         lambda p, d: (la.cholesky(p), la.inv(p), la.det(p), la.det(d), la.solve(d, np.ones(3))), p, holed
     )
-    check_traced(lambda p: (la.eigvalsh(p), la.svdvals(p), la.matrix_rank(p)), np.nan_to_num(p, nan=np.inf))
+    check_traced(la.eigvalsh, infinite := np.nan_to_num(p, nan=np.inf))
+    # So does NumPy 2.4. The LAPACK of later ones raises.
+    assert np.isnan(run(la.svdvals, infinite)).all() and run(la.matrix_rank, infinite) == 0
 
 
 def test_equal_rows_are_exactly_singular():
