@@ -86,8 +86,8 @@ def emit_scatter(fused: Fused, emitter: Emitter, spread: Spread) -> Grid:
             return
         if guard and not held and emitter.exits_if(apply("!{0}", guard.code), guard):
             guard = None
-        if combine and guard and guard.width == 1 < value.width:
-            # Under the guard the whole vector is inside, so its load needs no test of its own.
+        if combine and guard and guard.width == 1:
+            # Under the guard all of it is inside, so its load needs no test of its own.
             with scope.when(guard.code) as inner:
                 old = emitter.load(target.kept_inside(), place, inner)
                 emitter.store(inner, target, place, emitter.apply(combine, old, value))

@@ -14,7 +14,7 @@ from fusecl.passes.algorithms.radix_select import places_of_ranks
 
 _MOST_RANKS = 8
 _SHORTEST_SELECTED_ROW = 2 * LAUNCH_ELEMENTS
-_FEWEST_ON_CPU, _FEWEST_ON_GPU = 2**20, 2**23
+_FEWEST_ON_CPU, _FEWEST_ON_GPU = 2**17, 2**23
 """Fewer elements are sorted sooner than a selection's kernels are launched."""
 
 
