@@ -1,10 +1,15 @@
 ## Functions that kernels share. T is the type with its width, S one lane of it, and N the width's suffix.
 <%!
+    import math
+
+    import numpy as np
+
     from fusecl.codegen.c.dialect import INT
     from fusecl.ir.primitives.random import KEY_PARITY, threefry_schedule
 %>
 <%namespace name="workarounds" file="workarounds.mako"/>
 
+<%def name="number(value)">${workarounds.number(value)}</%def>
 <%def name="mended()">${getattr(workarounds, variant)()}</%def>
 
 <%def name="narrowed()">${workarounds.narrowed()}</%def>
@@ -34,6 +39,33 @@
         ${T} product = 1;
         for (int k = 2; k < (int)x; k++) product *= k;
         return product;
+    }
+</%def>
+
+## For CPUs, whose drivers' is slower. PoCL's also stops short of 1.
+<%def name="tanh()">
+    <%
+        info, bits = np.finfo(dtype), f"u{'int' if S == 'float' else 'long'}{N}"
+        # Adding this rounds to a whole number, and leaves that in the lowest bits.
+        rounder = 1.5 * 2.0**info.nmant
+        # log(2) in two parts. The first has so few bits that its multiples are exact.
+        high, low = 355 / 512, -2.1219444005469058e-4
+        last_term = max(n for n in range(20) if (math.log(2) / 2) ** n / math.factorial(n) > info.eps / 10)
+    %>
+    static inline __attribute__((always_inline)) ${T} ${name}(${T} x) {
+        #pragma OPENCL FP_CONTRACT ON
+        const ${T} twice = fabs(x) > 20 ? ${number(40)} : 2 * fabs(x);
+        const ${T} rounded = twice * ${number(1 / math.log(2))} + ${number(rounder)}, whole = rounded - ${number(rounder)};
+        const ${T} r = (twice - whole * ${number(high)}) - whole * ${number(low)};
+        ${T} series = ${number(1 / math.factorial(last_term))};
+        % for n in range(last_term - 1, 1, -1):
+        series = series * r + ${number(1 / math.factorial(n))};
+        % endfor
+        const ${T} scale = as_${T}((as_${bits}(rounded) + ${info.maxexp - 1}) << ${info.nmant});
+        // This is exp(twice) - 1.
+        const ${T} growth = scale * ((r * r) * series + r) + (scale - 1);
+        const ${T} share = (twice > 1 ? ${number(2)} : growth) / (growth + 2);
+        return copysign(twice > 1 ? 1 - share : share, x);
     }
 </%def>
 

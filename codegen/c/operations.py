@@ -156,6 +156,8 @@ class Speller:
             return self._helper("next_half")
         if op == "gamma":
             return f"{self.dialect.lanewise(op, self.register, self.width, self.register)}({a})"
+        if op == "tanh" and self.dialect.target.is_cpu:
+            return f"{self.dialect.helper(op, self.register, self.width)}({a})"
         if op == "ldexp":
             return f"ldexp({a}, {self.exponent()})"
         name = _FUNCTION_NAMES.get(op, op.replace("arc", "a"))

@@ -183,3 +183,14 @@ def test_numbers_that_change_places_in_each_step(is_swap):
 
     a = np.arange(44.0)
     fusecl.testing.assert_matches_numpy(move, a, -a, np.arange(8.0), np.ones(64))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_tanh_is_accurate_and_reaches_one(dtype):
+    limits, tanh = np.finfo(dtype), fusecl.compile(np.tanh)
+    x = np.concatenate([np.linspace(-21, 21, 100_001), np.geomspace(limits.tiny, 1, 1000)]).astype(dtype)
+    exact = np.tanh(x.astype(np.longdouble))
+    assert np.all(abs(tanh(x) - exact) <= 3 * np.spacing(abs(exact).astype(dtype)))
+    ends = np.array([0, -0.0, 25, -limits.max, np.inf, -np.inf, np.nan] * 5, dtype)
+    np.testing.assert_array_equal(tanh(ends), np.tanh(ends))
+    assert np.signbit(tanh(ends)[1::7]).all()
