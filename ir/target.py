@@ -41,6 +41,10 @@ class Target:
         """How many sums of `dtype` a vector holds. Narrow values are summed in 32 bits."""
         return min(16, self.vector_bytes // max(dtype.itemsize, 4))
 
+    def loop_lanes(self, itemsize: int) -> int:
+        """How many elements a CPU's loop takes at once. Two registers' worth hide each other's latency."""
+        return min(16, 2 * self.vector_bytes // itemsize)
+
     @property
     def tile_vectors(self) -> int:
         """How many vectors wide a CPU's register tile is best."""

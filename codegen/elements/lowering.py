@@ -150,7 +150,9 @@ class Lowering:
             return cast(_fold(combine, dtype, own, [term, Position(position, dtype)], index), LONG)
         dtype = sum_dtype(term.dtype)
         term = masked(cast(term, dtype), bounds, Literal(identity(combine, dtype), dtype))
-        return cast(_fold(combine, dtype, own, [term], index), node.dtype)
+        fold = _fold(combine, dtype, own, [term], index)
+        fold.contracts = "contracts" in node.attrs and term.op == "multiply" and dtype.kind == "f"
+        return cast(fold, node.dtype)
 
     def _depthwise(self, node: Node, index: Index) -> Steps:
         (x, w), window, dtype = node.inputs, node.attrs["window"], sum_dtype(node.dtype)

@@ -123,6 +123,8 @@ class Fold(Term):
         self.count = math.prod(variable.extent for variable in own)
         self.limits: dict[Var, Term] = {}
         """Where some of `own` may stop, since all later terms are masked."""
+        self.contracts = False
+        """Whether the body is a product of floats that may be fused with the sum."""
         self.inside = in_order(body, lambda term: term.parts())
         inner = [term for term in self.inside if not term.variables.isdisjoint(own)]
         self.unrolled_size: int = self.count * (1 + sum(getattr(term, "unrolled_size", 1) for term in inner))

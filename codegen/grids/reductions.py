@@ -10,6 +10,7 @@ from fusecl.codegen.elements.scopes import Binding, Body, Scope, Value, lane_in
 from fusecl.codegen.elements.terms import Fold, Load
 from fusecl.codegen.grids.loops import Loop, limited, merged, walk
 from fusecl.codegen.grids.teams import Team
+from fusecl.codegen.kernel_ir.expressions import apply
 from fusecl.codegen.kernel_ir.statements import Alloc, Assign
 from fusecl.ir.index import ZERO, Var
 from fusecl.ir.primitives.reduction import identity
@@ -61,7 +62,8 @@ class Reductions:
         for step in steps:
             here = [place | inner for place in places for inner in step.places]
             width = own.extent if (own := lane or lane_in(step.places[0].values())) else 1
-            for number, state in enumerate(zip(*emitter.values(fold.body, here), strict=True)):
+            terms = fold.body[0].operands if fold.contracts else fold.body
+            for number, state in enumerate(zip(*emitter.values(terms, here), strict=True)):
                 which, copy = divmod(number, len(step.places))
                 key = width, 0 if team else copy
                 if key not in accumulators[which]:
@@ -119,6 +121,15 @@ class Reductions:
         return tuple(state)
 
     def _accumulate(self, fold: Fold, scope: Scope, accumulator: State, state: State) -> None:
+        """If the fold `contracts`, `state` is the two factors."""
+        if fold.contracts:
+            (total,), dialect = accumulator, self._emitter.dialect
+            function = dialect.helper("multiply_add", dialect.computed(total.dtype), total.width)
+            factors = (self._emitter.widened(x, total.width) for x in state)
+            scope.statements.append(
+                Assign(str(total.code), apply(f"{function}({{0}}, {{1}}, {{2}})", *factors, total.code))
+            )
+            return
         # A block to itself, since what is computed from a variable that changes must not be reused.
         inner = Scope(scope.depth + 1)
         current = tuple(dataclasses.replace(value, scope=inner) for value in accumulator)

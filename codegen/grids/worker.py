@@ -74,8 +74,13 @@ class ItemGrid(Grid):
         others = [
             loop for loop in self.parallel if loop is not columns and loop.variable in sums[0].variables
         ]
-        for loop in (columns, *others[-1:]):
+        tiled = [
             self._change(loop, unroll=min(self.emitter.target.tile_vectors, loop.trips))
+            for loop in (columns, *others[-1:])
+        ]
+        if others and others[-1].extent < columns.extent:
+            # Each part of the larger factor is then loaded once, and the smaller stays in the cache.
+            self.parallel.sort(key=lambda loop: loop is not tiled[0])
         return True
 
     def _alternate(self) -> None:

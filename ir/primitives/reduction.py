@@ -48,7 +48,7 @@ def _wide(x: Value) -> Value:
     return x.astype(np.result_type(x, np.float64)) if x.dtype.kind in "fc" else x
 
 
-def _reduce_type(x: Node, *, combine: str, axes: tuple[int, ...]) -> Type:
+def _reduce_type(x: Node, *, combine: str, axes: tuple[int, ...], contracts: bool = False) -> Type:
     require(combine in (*COMBINERS, *ARG_COMBINERS), f"cannot reduce with {combine}")
     require(axes and list(axes) == sorted(set(axes) & set(range(x.ndim))), "axes are sorted and exist")
     dtype = np.dtype(np.int64) if combine in ARG_COMBINERS else x.dtype
@@ -72,8 +72,11 @@ def _reduce_term(node: Node, index: Index, inner: Sequence[Expr]) -> tuple[Read,
     evaluations=lambda node: node.inputs[0].size,
     title="Reduce",
 )
-def _reduce(x: Value, *, combine: str, axes: tuple[int, ...]) -> Value:
-    """Drop `axes`. `argmax` and `argmin` give the first extreme's C-order position among those axes."""
+def _reduce(x: Value, *, combine: str, axes: tuple[int, ...], contracts: bool = False) -> Value:
+    """Drop `axes`. `argmax` and `argmin` give the first extreme's C-order position among those axes.
+
+    A sum that `contracts` stands for a matmul, so its terms need not be rounded before they are added.
+    """
     if combine in ARG_COMBINERS:
         rows = np.moveaxis(x, axes, range(-len(axes), 0))
         length = math.prod(x.shape[axis] for axis in axes)

@@ -9,7 +9,6 @@ from fusecl.ir.target import Target
 
 _SMALLEST_TILE = 16
 _SHORTEST_SIDE = 8
-_PANEL = 64
 
 
 def expand_thin_products(graph: Graph, target: Target) -> Graph:
@@ -29,7 +28,7 @@ def expand_thin_products(graph: Graph, target: Target) -> Graph:
     return graph.rewrite(expand)
 
 
-def as_sum(node: Node) -> Node:
+def as_sum(node: Node, **attrs: bool) -> Node:
     """A matmul as a product and a sum."""
     length = summed_length(node)
     # One mask on the terms does for those on the factors, and ends the loop.
@@ -43,16 +42,25 @@ def as_sum(node: Node) -> Node:
             end = length or build.size(node.attrs["depth"])
             is_term = build.make("less", build.iota(terms.shape, terms.ndim - 2), end)
             terms = build.make("select", is_term, terms, build.constant(0, terms.dtype))
-        return build.cast(build.reduce(terms, "add", [terms.ndim - 2]), node.dtype)
+        return build.cast(
+            build.make("reduce", terms, combine="add", axes=(terms.ndim - 2,), **attrs), node.dtype
+        )
 
 
-def as_sum_over_panels(node: Node) -> Node:
-    """As `as_sum`. Constant weights are stored so that a CPU reads them in order, and not down columns."""
-    a, b = node.inputs
+def panel_of(node: Node, target: Target) -> int | None:
+    """How many columns of a matmul's weights are best stored together, if they are constant and large."""
+    (a, b), panel = node.inputs, target.tile_vectors * target.loop_lanes(node.dtype.itemsize)
     is_plain = not (node.attrs or summed_length(node)) and b.op == "constant" and b.ndim == a.ndim == 2
-    if not is_plain or b.shape[1] % _PANEL or b.shape[1] == _PANEL or b.nbytes <= NEAREST_CACHE_BYTES:
-        return as_sum(node)
-    panels = b.attrs["value"].reshape(b.shape[0], -1, _PANEL).swapaxes(0, 1)
+    is_large = b.shape[-1] > panel and b.nbytes > NEAREST_CACHE_BYTES
+    return panel if is_plain and is_large and b.shape[1] % panel == 0 else None
+
+
+def as_sum_over_panels(node: Node, target: Target) -> Node:
+    """As `as_sum`. Constant weights are stored so that a CPU reads them in order, and not down columns."""
+    if not (panel := panel_of(node, target)):
+        return as_sum(node, contracts=True)
+    a, b = node.inputs
+    panels = np.ascontiguousarray(b.attrs["value"].reshape(b.shape[0], -1, panel).swapaxes(0, 1))
     with build.at(node.source):
-        sums = as_sum(build.make("matmul", a, build.constant(np.ascontiguousarray(panels))))
+        sums = as_sum(build.make("matmul", a, build.constant(panels)), contracts=True)
         return build.reshape(moved(sums, 0, 1), node.shape)

@@ -16,6 +16,7 @@ from fusecl.ir.work import most_work
 from fusecl.passes.loops.rewriting import Results, is_control, is_straight, parameter_like, subgraph
 from fusecl.passes.loops.rows import row_indices, separations
 
+_HIGHEST_BLOCK = 16
 _LARGEST_REPEATED = 64
 """Elements of a carry that all rows compute alike, and work that all steps of an inner loop may repeat."""
 
@@ -32,18 +33,23 @@ def _digits(number: Node, extents: Sequence[int]) -> list[Node]:
 class OverRows:
     """A loop over arrays whose rows never meet, as a parallel loop over the rows that each take all steps."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, fewest_blocks: int | None = None) -> None:
+        """With `fewest_blocks`, one axis is cut into equal blocks, which are as large as that allows."""
+        self._height = 1
         self._node, self._loop, self._body = node, Loop.of(node), node.attrs["body"]
         self._extents: list[int] = []
         self._axes: list[dict[int, int]] = []
         """For each of the extents, that axis of each carry that is split."""
-        while is_straight(self._body):
+        while is_straight(self._body) and not (fewest_blocks and self._axes):
             found = separations(self._body, len(self._loop.counters))
             rows = next((x for x in found if not self._axes or x.axes.keys() == self._axes[0].keys()), None)
             if not rows:
                 break
+            if fewest_blocks:
+                heights = range(1, max(1, min(rows.extent // fewest_blocks, _HIGHEST_BLOCK)) + 1)
+                self._height = rows.height = max(x for x in heights if rows.extent % x == 0)
             self._body = rows.body()
-            self._extents.append(rows.extent)
+            self._extents.append(rows.extent // rows.height)
             self._axes.append(rows.axes)
         repeated = (x for k, x in enumerate(self._loop.carries) if not self._axes or k not in self._axes[0])
         self.count = math.prod(self._extents) if all(x.size <= _LARGEST_REPEATED for x in repeated) else 1
@@ -74,9 +80,8 @@ class OverRows:
                 places.append([])
                 initial.append(carry)
             else:
-                places.append(
-                    row_indices(carry.shape, {axes[k]: x for axes, x in zip(self._axes, digits, strict=True)})
-                )
+                fixed = {axes[k]: x for axes, x in zip(self._axes, digits, strict=True)}
+                places.append(row_indices(carry.shape, fixed, self._height))
                 initial.append(build.make("gather", carry, *places[-1]))
         bounds, rest = ([captured[x] for x in part] for part in (loop.bounds, loop.captured))
         inner = build.make(node.op, *bounds, *initial, *rest, *digits, **{**node.attrs, "body": self._body})
@@ -86,7 +91,10 @@ class OverRows:
         ]
         taken = {x: own for x, own in captured.items() if own is not x and own in inner.inputs}
         body = subgraph("body", [number, *carries, *taken.values()], following)
-        schedule = LoopSchedule(Place.HOST, f"its {self.count:,} rows never meet", (0, self.count - 1), True)
+        rows = (
+            f"{self.count:,} rows" if self._height == 1 else f"{self.count:,} blocks of {self._height} rows"
+        )
+        schedule = LoopSchedule(Place.HOST, f"its {rows} never meet", (0, self.count - 1), True)
         return build.counted_loop(range(self.count), [*arrays, *taken], body).with_attrs(schedule=schedule)
 
     def results(self, loop: Node) -> Results:

@@ -1,6 +1,7 @@
 """Finds an axis along which the carries of a straight loop never mix, and makes the body for one row of it.
 
-A row is one position along that axis, as a member of a batch is. It keeps the axis, with extent 1.
+A row is one position along that axis, as a member of a batch is. It keeps the axis, with extent 1. A block
+of `height` rows is treated as one.
 """
 
 import math
@@ -21,14 +22,20 @@ Axes = list[int | None]
 """For each operand, the axis of which a row is needed, or None if all of it is."""
 
 
-def row_indices(shape: Shape, fixed: Mapping[int, Node]) -> list[Node]:
+def row_indices(shape: Shape, fixed: Mapping[int, Node], height: int = 1) -> list[Node]:
     """The operands with which a gather or a scatter reaches a row, at a scalar for each of some axes."""
-    row = tuple(1 if axis in fixed else n for axis, n in enumerate(shape))
-    ones = (1,) * len(shape)
+    row = tuple(height if axis in fixed else n for axis, n in enumerate(shape))
     return [
-        build.reshape(fixed[axis], ones) if axis in fixed else build.iota(row, axis)
+        _places(row, axis, fixed[axis]) if axis in fixed else build.iota(row, axis)
         for axis in range(len(shape))
     ]
+
+
+def _places(shape: Shape, axis: int, row: Node) -> Node:
+    """Along the whole axis, for the elements of a row that has this shape."""
+    if shape[axis] == 1:
+        return build.reshape(row, (1,) * len(shape))
+    return build.make("add", build.make("multiply", row, build.size(shape[axis])), build.iota(shape, axis))
 
 
 def separations(body: Graph, first_carry: int) -> Iterator["Rows"]:
@@ -64,14 +71,10 @@ def counting_axis(index: Node, shape: Shape, extent: int) -> int | None:
     return next((axis for axis in range(len(shape)) if _walked(region, index.shape, axis) == 0), None)
 
 
-def _row_shape(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], 1, *shape[axis + 1 :])
-
-
 class Rows:
     def __init__(self, body: Graph, carries: tuple[Node, ...], extent: int) -> None:
         self._body, self._carries, self._following = body, carries, list(body.outputs.values())
-        self.extent = extent
+        self.extent, self.height = extent, 1
         self.axes: dict[int, int] = {}
         """By position, for the carries that are split."""
         self._changing = dependents(carries, body.nodes)
@@ -180,6 +183,9 @@ class Rows:
         own = counting.index(axis) if axis in counting and is_computed else None
         return [own, *(_broadcast_axis(x, len(shape), axis) for x in indices)]
 
+    def _row_shape(self, shape: Shape, axis: int) -> Shape:
+        return (*shape[:axis], self.height, *shape[axis + 1 :])
+
     def body(self) -> Graph:
         """The body for one row, whose position is one more input."""
         row, needs = build.parameter("row", np.int64, ()), self._all_needs()
@@ -188,7 +194,7 @@ class Rows:
         for position, axis in self.axes.items():
             if (carry := self._carries[position]) not in self._in_place:
                 inputs[carry] = build.parameter(
-                    carry.attrs["name"], carry.dtype, _row_shape(carry.shape, axis)
+                    carry.attrs["name"], carry.dtype, self._row_shape(carry.shape, axis)
                 )
             value[carry, axis] = inputs[carry]
         for node in (*self._body.inputs, *self._body.nodes):
@@ -200,7 +206,7 @@ class Rows:
                 for axis in (axis for axis in needs[node] if axis is not None and (node, axis) not in value):
                     if (wanted := self._operand_axes(node, axis)) is None:
                         value[node, axis] = build.make(
-                            "gather", value[node, None], *row_indices(node.shape, {axis: row})
+                            "gather", value[node, None], *row_indices(node.shape, {axis: row}, self.height)
                         )
                     else:
                         operands = [value[read] for read in zip(node.inputs, wanted, strict=True)]
@@ -209,16 +215,16 @@ class Rows:
         return subgraph("body", [*inputs.values(), row], outputs)
 
     def _row_of(self, node: Node, axis: int, operands: list[Node], axes: Axes, row: Node) -> Node:
-        op, shape = node.op, _row_shape(node.shape, axis)
+        op, shape = node.op, self._row_shape(node.shape, axis)
         if op in ("iota", "reshape"):
-            return build.reshape(operands[0] if operands else row, shape)
+            return build.reshape(operands[0] if operands else _places(shape, axis, row), shape)
         if op == "empty":
             return build.make("empty", dtype=node.dtype, shape=shape)
         if op in ("view", "update"):
             region, own = node.attrs["region"], axes[1] if op == "update" else axis
             assert own is not None
             return build.make(
-                op, *operands, region=Region(_row_shape(region.shape, own), region.start, region.steps)
+                op, *operands, region=Region(self._row_shape(region.shape, own), region.start, region.steps)
             )
         if (
             (first := primitive_of(node).first_index)
@@ -226,5 +232,11 @@ class Rows:
             and node.inputs[0] not in self._in_place
         ):
             position = first + axes[0]
-            operands[position] = build.full(operands[position].shape, 0, np.int64)
+            own, whole = axes[position], operands[position].shape
+            assert own is not None
+            operands[position] = (
+                build.broadcast(build.iota(whole, own), whole)
+                if self.height > 1
+                else build.full(whole, 0, np.int64)
+            )
         return build.make(op, *operands, **node.attrs)

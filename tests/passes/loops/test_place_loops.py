@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from harness import assert_same
 from loop_cases import CASES, floats, heat, linear_filter, lu, smooth, tridiagonal
 from stages import AVX512, GPU, check_stages, kernels, lower
 from targets import device_like
@@ -170,3 +171,39 @@ def test_a_branch_that_copies_a_large_array_is_not_left_to_one_work_item():
         fusecl.compile(replaced_or_marked, device=device_like("gpu")).lower(fusecl.Spec((2**22,))).kernels
     )
     assert not any("cond" in kernel.operations for kernel in kernels)
+
+
+def recurrent(weights):
+    def run(xs, lengths):
+        def step(carry, x):
+            t, h = carry
+            gate, value = np.split(h @ weights, 2, 1)
+            h = np.where(
+                (t < lengths)[:, None], np.tanh(x + value * gate + np.arange(len(h))[:, None] / 9), h
+            )
+            return (t + 1, h), h
+
+        return scan(step, (0, np.zeros_like(xs[0])), xs)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("batch", "width", "steps", "blocks"),
+    [
+        (1, 64, 17, None),
+        (8, 64, 16, None),
+        (8, 32, 17, None),
+        (8, 64, 17, "2 blocks of 4 rows"),
+        (7, 50, 17, "7 rows"),
+        (48, 64, 17, "3 blocks of 16 rows"),
+    ],
+)
+def test_the_cores_share_out_the_batch_of_a_recurrent_layer(batch, width, steps, blocks):
+    rng = np.random.default_rng(0)
+    run = recurrent(rng.normal(0, 0.05, (width, 2 * width)))
+    arguments = rng.normal(size=(steps, batch, width)), rng.integers(0, 20, batch)
+    compiled = fusecl.compile(run, device=device_like("avx512"))
+    assert_same(compiled(*arguments), run(*arguments))
+    explained = compiled.lower(*arguments).explain()
+    assert f"its {blocks} never meet" in explained if blocks else "never meet" not in explained
