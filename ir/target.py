@@ -37,6 +37,11 @@ class Target:
         """x86's sums of two 8-bit or 16-bit products, at the width of its registers."""
         return not self.features.isdisjoint({"avx2_asm", "avx2_intrinsic"})
 
+    @property
+    def most_local_memory(self) -> int:
+        """Hopper's driver builds far larger static arrays than the size that it reports."""
+        return 200 * 1024 if self.compute_capability == 90 else self.local_memory
+
     def lanes(self, dtype: DType) -> int:
         """How many sums of `dtype` a vector holds. Narrow values are summed in 32 bits."""
         return min(16, self.vector_bytes // max(dtype.itemsize, 4))

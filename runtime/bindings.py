@@ -78,6 +78,11 @@ def launcher(queue: cl.CommandQueue, kernel: cl.Kernel, *sizes: Sequence[int]) -
     return functools.partial(_enqueue_kernel, *handles, len(sizes[0]), None, *arrays, 0, None, None)
 
 
+def status_name(status: int) -> str:
+    codes: Any = cl.status_code
+    return str(codes.to_string(status, "error %d"))
+
+
 def limits_of(program: Program, name: str, device: cl.Device) -> tuple[int, int]:
     """The largest work-group that a built kernel can have, and the bytes of local memory that it takes."""
     ask, info = kernel(program, name).get_work_group_info, cl.kernel_work_group_info

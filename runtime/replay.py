@@ -95,7 +95,7 @@ class Replay:
                     event = cl.enqueue_nd_range_kernel(queue, self._kernels[step], *sizes)
                     events.setdefault(step, []).append(event)
                 elif status := self._launchers[step]():
-                    reason = cl.status_code.to_string(status, "error %d")
+                    reason = bindings.status_name(status)
                     raise DeviceError(f"the driver could not launch the kernel {step.kernel}: {reason}")
                 # Drivers keep every queued command in memory, and many calls would outrun the device.
                 self._queued += 1

@@ -1,5 +1,6 @@
 """Transfers to and from a GPU, through pinned memory. The host fills one part while another moves."""
 
+import contextlib
 import os
 import threading
 from collections import deque
@@ -45,6 +46,9 @@ class _Ring:
         self._pinned = pin(queue.context, memory := pages(_PARTS * _PART_BYTES))
         landing = partial(cl.Buffer, queue.context, cl.mem_flags.READ_WRITE, _PART_BYTES)
         self._ring = deque(_Part(part, landing()) for part in memory.reshape(_PARTS, -1))
+        for part in self._ring:
+            # Drivers allocate at the first use, and that is when they would fail.
+            cl.enqueue_fill_buffer(bus, part.landing, bytes(1), 0, 1)
 
     def _next_part(self) -> _Part:
         self._ring.rotate()
@@ -93,12 +97,15 @@ class Staging:
         self, move: Callable[[_Ring, cl.Buffer, Bytes, range], None], buffer: cl.Buffer, host: Bytes
     ) -> None:
         starts = range(0, host.size, _PART_BYTES)
-        count = max(1, min(len(starts), _MOST_RINGS))
+        wanted = max(1, min(len(starts), _MOST_RINGS))
 
         def move_share(k: int) -> None:
             share = starts[k * len(starts) // count : (k + 1) * len(starts) // count]
             move(self._rings[k], buffer, host, share)
 
         with self._lock:
-            self._rings += [self._new_ring() for _ in range(len(self._rings), count)]
+            with contextlib.suppress(cl.MemoryError):  # A full device does with the rings that it has.
+                while len(self._rings) < wanted:
+                    self._rings.append(self._new_ring())
+            count = min(wanted, len(self._rings))
             mapped(move_share, range(count), self._threads)

@@ -64,4 +64,6 @@ def _largest_norm(a):
 
 
 def assert_orthonormal(columns, name=""):
-    assert_small(adjoint(columns) @ columns - np.eye(columns.shape[1], dtype=columns.dtype), name=name)
+    # In single precision, the product's own rounding would fail even NumPy's factors.
+    wide = columns.astype(np.result_type(columns, np.float64))
+    assert_small((adjoint(wide) @ wide - np.eye(wide.shape[1])).astype(columns.dtype), name=name)

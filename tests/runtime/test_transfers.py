@@ -46,6 +46,17 @@ def test_an_upload_crosses_the_bus_while_the_queue_is_busy(gpu):
     assert_array_equal([result.numpy(), later.numpy()], [-x, x + 1])
 
 
+def test_a_full_device_transfers_with_the_pinned_memory_that_it_has(gpu, monkeypatch):
+    def refuse(*_):
+        raise cl.MemoryError(cl._cl._ErrorRecord("create", cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, ""))
+
+    connect(gpu)
+    set_threshold(monkeypatch, "_MOST_RINGS", 3)
+    set_threshold(monkeypatch, "pin", refuse)
+    for _ in range(2):
+        assert_array_equal(fusecl.to_device(MEGABYTE, gpu).numpy(), MEGABYTE)
+
+
 @pytest.mark.gpu
 def test_a_forked_child_has_a_copy_of_a_pinned_result():
     output = child_process.run("""

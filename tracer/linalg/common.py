@@ -10,13 +10,12 @@ from fusecl.ir.costs import LAUNCH_ELEMENTS
 from fusecl.ir.region import Shape
 from fusecl.tracer import trees
 from fusecl.tracer.control_flow.staged import scan
-from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array, fresh, positions
 
 _GRAIN = 8
-_LONG_PANELS = range(2**15 + 1, 2**20)
-"""In real numbers. One work-group suits a smaller panel, and beside a larger one launches do not matter."""
+_MOST_IN_A_GROUP = 2 * LAUNCH_ELEMENTS
 _LONGEST_COLUMN = LAUNCH_ELEMENTS
+"""One team gets through it in about the time of a launch."""
 
 
 def each(function: Callable[..., Any], batch: Shape, *stacks: Array) -> Any:
@@ -28,12 +27,10 @@ def each(function: Callable[..., Any], batch: Shape, *stacks: Array) -> Any:
     return trees.map_leaves(lambda x: x.reshape(*batch, *x.shape[1:]), results)
 
 
-def by_panel(in_place: Callable[..., Any], anew: Callable[..., Any], panel: Array, *others: Any) -> Any:
-    """Steps `in_place` take a GPU several launches each. Those that make the panel `anew` take one."""
-    (width, length), parts = panel.shape, 1 + (panel.dtype.kind == "c")
-    if type(length) is int and panel.size * parts in _LONG_PANELS and width <= length <= _LONGEST_COLUMN:
-        return by_device(lambda: in_place(panel, *others), lambda: anew(panel, *others))
-    return in_place(panel, *others)
+def is_long(width: int, length: int, dtype: np.dtype) -> bool:
+    """Whether a GPU should make such a panel anew in each step, which is one launch and not several."""
+    parts = 1 + (dtype.kind == "c")
+    return type(length) is int and length <= _LONGEST_COLUMN and width * length * parts > _MOST_IN_A_GROUP
 
 
 def for_each_row(a: Array, k: Any) -> Array:

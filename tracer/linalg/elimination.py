@@ -1,5 +1,7 @@
 """LU and Cholesky factors. A loop factorises a panel of a few columns, and a matmul updates the rest."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +11,11 @@ from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg.common import (
     Blocks,
-    adjoint,
-    by_panel,
+    each,
     enlarged,
     for_each_row,
     identity,
+    is_long,
     or_one,
     places,
     rough_size,
@@ -22,7 +24,8 @@ from fusecl.tracer.linalg.common import (
 )
 from fusecl.tracer.linalg.triangular import solve_lower, solve_upper
 
-_MOST_UNBLOCKED = 128
+_MOST_UNBLOCKED = _WIDEST_ON_GPU = 128
+_STRIP = 32
 
 
 def _blocks(n: int) -> Blocks:
@@ -44,17 +47,25 @@ class LU(NamedTuple):
 
 def lu(a: Array) -> LU:
     """With partial pivoting. A column without a pivot leaves a zero on the diagonal."""
-    (rows, columns), steps = a.shape, min(a.shape)
+    rows, steps = len(a), min(a.shape)
     if (blocks := _blocks(steps)).number == 1:
         packed, order, swaps = _lu_of_panel(a.T, rows)
         return LU(packed.T, order, swaps)
+    in_place = partial(_lu_by_blocks, a, blocks, _lu_of_panel)
+    if not is_long(blocks.size, rows, a.dtype):
+        return in_place()
+    return by_device(in_place, partial(_lu_by_blocks, a, Blocks.of(steps, _WIDEST_ON_GPU), _lu_of_long_panel))
+
+
+def _lu_by_blocks(a: Array, blocks: Blocks, of_panel: Callable[[Array, Any], LU]) -> LU:
+    (rows, columns), steps = a.shape, min(a.shape)
     height, size = max(rows, blocks.length), blocks.size
 
     def step(block: Any, carry: LU) -> LU:
         (a, order, swaps), (start, end) = carry, blocks.ends(block)
         panel = zeros((size, height), a.dtype)
         panel[:, : height - start] = a[start:, start:end].T
-        panel, moved, swapped = by_panel(_lu_of_panel, _lu_of_long_panel, panel, rows - start)
+        panel, moved, swapped = of_panel(panel, rows - start)
         touched = np.concatenate([places(size), swapped])
         for x in (a, order):
             x[start + touched] = x[start + moved[touched]]
@@ -134,7 +145,7 @@ def cholesky(a: Array) -> Array:
         panel = zeros((blocks.size, length), u.dtype)
         above = np.conjugate(u[:start, start:end]).T @ u[:start, start:]
         panel[:, : length - start] = u[start:end, start:] - above
-        rows = by_device(lambda: _cholesky_of_panel(panel, length - start), lambda: _by_corner(panel))
+        rows = by_device(lambda: _cholesky_of_panel(panel, length - start), lambda: _by_strips(panel))
         u[start:end, start:] = rows[:, : length - start]
         return u
 
@@ -150,16 +161,23 @@ def _cholesky_of_panel(rows: Array, width: Any) -> Array:
     return fori_loop(0, len(rows), step, rows)
 
 
-def _by_corner(rows: Array) -> Array:
-    """The same for a GPU. One work-group factorises the square at the start, and many solve for the rest."""
+def _by_strips(rows: Array) -> Array:
+    """The same for a GPU. The work-group of each strip factorises the square at the start for itself."""
+    (size, length), corner = rows.shape, rows[:, : len(rows)]
 
     def step(k: Any, u: Array) -> Array:
         u[k] = _finished(u[k], k, u[k, k])
-        u[k + 1 :] -= np.conjugate(u[k, k + 1 :, None]) * u[k]
+        u[k + 1 :] -= np.conjugate(u[k, k + 1 : size, None]) * u[k]
         return u
 
-    corner = fori_loop(0, len(rows), step, rows[:, : len(rows)])
-    return np.concatenate([corner, solve_lower(adjoint(corner), rows[:, len(rows) :])], 1)
+    def of_strip(strip: Array) -> Array:
+        return fori_loop(0, size, step, np.concatenate([corner, strip], 1))
+
+    count = -(-(length - size) // _STRIP)
+    strips = enlarged(rows[:, size:], size, count * _STRIP).reshape(size, count, _STRIP).swapaxes(0, 1)
+    found = each(of_strip, (count,), strips)
+    rest = found[:, :, size:].swapaxes(0, 1).reshape(size, -1)
+    return np.concatenate([found[0, :, :size], rest[:, : length - size]], 1)
 
 
 def _finished(row: Array, k: Any, diagonal: Array) -> Array:

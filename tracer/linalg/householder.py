@@ -1,19 +1,21 @@
 """Reflections `I - weight * outer(v, conj(v))`, and the QR factors that they give. Signs are LAPACK's."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusecl.ir.sizes import greatest
 from fusecl.tracer.control_flow.staged import fori_loop
+from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg.common import (
     Blocks,
-    by_panel,
     each,
     enlarged,
     for_each_row,
     identity,
+    is_long,
     or_one,
     places,
     rough_size,
@@ -103,8 +105,13 @@ def qr(columns: Array) -> tuple[Reflections, Array]:
 
         def step(block: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             (packed, weights), (start, end) = carry, blocks.ends(block)
-            ways = _qr_of_panel, _qr_of_long_panel
-            panel, own = by_panel(*ways, packed[start:end].copy(), start)
+            operands = packed[start:end].copy(), start
+            if is_long(blocks.size, packed.shape[1], packed.dtype):
+                panel, own = by_device(
+                    partial(_qr_of_panel, *operands), partial(_qr_of_long_panel, *operands)
+                )
+            else:
+                panel, own = _qr_of_panel(*operands)
             packed[start:end], weights[start:end] = panel, own
             vectors = _vectors_in(panel, start)
             overlaps = packed[end:, start:] @ np.conjugate(vectors[:, start:]).T

@@ -11,7 +11,7 @@ from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg.common import Blocks, each, enlarged, identity
 
-_BLOCK = 64
+_MOST_IN_ONE_STRIP = 64
 _MOST_UNBLOCKED_ROWS = 128
 _FEW_ROWS = 16
 """A GPU gives so few to one work-item, which works as a CPU does."""
@@ -43,6 +43,8 @@ class _Way(NamedTuple):
     substituted: Callable[[Array, bool, Array], Array]
     strip: int
     """So many columns stay in the nearest memory."""
+    block: int
+    """So many rows are substituted between two matmuls."""
     fewest_blocked: int
     """With so many columns, blocks of rows are worth their copies."""
 
@@ -50,7 +52,7 @@ class _Way(NamedTuple):
         n, columns = b.shape
         if n <= _MOST_UNBLOCKED_ROWS or columns < self.fewest_blocked:
             return self._by_strips(a, b, is_unit)
-        blocks = Blocks.of(n, _BLOCK)
+        blocks = Blocks.of(n, self.block)
         lower = identity(blocks.length, blocks.length, a.dtype)
         lower[:n, :n] = a
 
@@ -65,7 +67,7 @@ class _Way(NamedTuple):
 
     def _by_strips(self, a: Array, b: Array, is_unit: bool) -> Array:
         (n, columns), strip = b.shape, self.strip
-        if columns <= _BLOCK:
+        if columns <= _MOST_IN_ONE_STRIP:
             return self.substituted(a, is_unit, b)
         count = -(-columns // strip)
         strips = enlarged(b, n, count * strip).reshape(n, count, strip).swapaxes(0, 1)
@@ -73,7 +75,7 @@ class _Way(NamedTuple):
         return solved.swapaxes(0, 1).reshape(n, count * strip)[:, :columns]
 
 
-_WAYS = _Way(_by_rows, 32, 8), _Way(_by_columns, 16, 1)
+_WAYS = _Way(_by_rows, 32, 64, 8), _Way(_by_columns, 16, 128, 1)
 
 
 def solve_lower(a: Array, b: Array, is_unit: bool = False) -> Array:

@@ -11,7 +11,7 @@ from fusecl.codegen.kernels.attention.gpu import GpuAttention, gpu_attention_sch
 from fusecl.codegen.kernels.attention.operands import matrices, template_values
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.products import Hooks
-from fusecl.codegen.kernels.matmul.tensor_cores import WARP, Tile, cores_for, local_bytes
+from fusecl.codegen.kernels.matmul.tensor_cores import WARP, Tile, cores_for
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,6 @@ def attention_schedules(fused: Fused) -> Iterator[CpuAttention | GpuAttention | 
             TensorAttention(*s, columns) for s in [*shapes, (4, 16, 64), (4, 16, 32), (2, 16, 16)]
         ):
             queries, *stage = (tile.nbytes for tile in schedule.tiles(hooks))
-            if queries + 2 * sum(stage) <= local_bytes(target):
+            if queries + 2 * sum(stage) <= target.most_local_memory:
                 yield schedule
     yield from gpu_attention_schedules(hooks)

@@ -34,7 +34,10 @@ class Storage:
         self._scratch, self.lanes, self.varying = scratch, schedule.lanes, varying
         is_group = schedule.place is Place.WORK_GROUP
         self._space = Space.LOCAL if is_group else Space.PRIVATE
-        self._room = emitter.target.local_memory // 2 if is_group else _PRIVATE_BYTES[emitter.target.kind]
+        target = emitter.target
+        # A work-group that has a compute unit to itself keeps no other from its memory.
+        local_memory = target.most_local_memory if workers <= target.compute_units else target.local_memory
+        self._room = local_memory // 2 if is_group else _PRIVATE_BYTES[target.kind]
         # Neighbouring work-items of a GPU should touch neighbouring addresses.
         self._interleaves = not (is_group or emitter.target.is_cpu)
         self._used: dict[DType, int] = {}

@@ -7,7 +7,7 @@ from fusecl.codegen.c.dialect import Dialect
 from fusecl.codegen.kernels.kernel import Fused, Kernel
 from fusecl.codegen.kernels.matmul.matrices import Matrix
 from fusecl.codegen.kernels.matmul.products import Hooks, Product
-from fusecl.codegen.kernels.matmul.tensor_cores import SLICE_BYTES, WARP, Cores, Tile, cores_for, local_bytes
+from fusecl.codegen.kernels.matmul.tensor_cores import SLICE_BYTES, WARP, Cores, Tile, cores_for
 from fusecl.ir.index import Expr
 
 _SHORTEST_SPLIT_SUM = 32
@@ -110,13 +110,13 @@ def tensor_schedules(product: Product, dialect: Dialect) -> list[TensorSchedule]
         fetching = (s.rows + s.columns) * s.depth
         stage = max(multiplying, reading, fetching) + 0.25 * (reading + fetching)
         rounds = -(-product.steps // (s.depth * cores.steps))
-        together = min(per_unit, max(1, local_bytes(target) * 9 // 8 // s.most_bytes(cores)))
+        together = min(per_unit, max(1, target.most_local_memory * 9 // 8 // s.most_bytes(cores)))
         return per_unit * (rounds * max(stage, 350 / together) + (2000 + area / 4) / together)
 
     most_sums = 2048 if cores.splits or cores.is_double else 4096
     fitting = (
         s
         for s in _SCHEDULES
-        if s.most_bytes(cores) <= local_bytes(target) and s.warp_rows * s.warp_columns <= most_sums
+        if s.most_bytes(cores) <= target.most_local_memory and s.warp_rows * s.warp_columns <= most_sums
     )
     return sorted(fitting, key=cycles)

@@ -10,7 +10,6 @@ from fusecl.codegen.c.dialect import DOUBLE, FLOAT, HALF, Dialect
 from fusecl.codegen.kernels.matmul.matrices import Matrix
 from fusecl.codegen.kernels.matmul.products import Product
 from fusecl.ir.index import Expr, unflatten
-from fusecl.ir.target import Target
 
 WARP = 32
 SLICE_BYTES = 32
@@ -55,11 +54,6 @@ def cores_for(product: Product, dialect: Dialect) -> Cores | None:
     if dialect.computed(dtype) == DOUBLE and capability == 90:
         return Cores("m16n8k4.row.col.f64.f64.f64.f64", 8)
     return None
-
-
-def local_bytes(target: Target) -> int:
-    """Hopper's driver builds far larger static arrays than the size that it reports."""
-    return 200 * 1024 if target.compute_capability == 90 else target.local_memory
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ DTYPES = pytest.mark.parametrize("dtype", ["f8", pytest.param("c8", marks=pytest
 def gpu_ways(monkeypatch):
     """With this device's own kernels, since CPU drivers miscompile some of a GPU's loops."""
     set_threshold(monkeypatch, "by_device", lambda _, on_gpu, *operands: on_gpu(*operands))
-    set_threshold(monkeypatch, "_LONG_PANELS", range(2**20))
+    set_threshold(monkeypatch, "_MOST_IN_A_GROUP", 0)
 
 
 @DTYPES
@@ -46,6 +46,17 @@ def test_long_panels_of_qr(dtype):
         q, r = qr(a)
         assert_orthonormal(q, name)
         assert_small(q @ r - a, a, name=name)
+
+
+@DTYPES
+@pytest.mark.usefixtures("gpu_ways")
+def test_cholesky_by_strips(dtype):
+    cholesky, a = fusecl.compile(la.cholesky), normal((131, 140), dtype)
+    lower = cholesky(a := a @ adjoint(a))
+    assert_small(lower @ adjoint(lower) - a, a)
+    a[70, 70] = 0
+    with pytest.raises(la.LinAlgError):
+        cholesky(a)
 
 
 @pytest.mark.wide
