@@ -15,6 +15,11 @@ def expand_thin_products(graph: Graph, target: Target) -> Graph:
     """Write a matmul that would leave its tiles nearly empty as a product and a sum, which fuse freely."""
 
     def expand(_: Node, node: Node) -> Node:
+        if node.op == "conv" and _is_small_layer(node, target):
+            (x, w), channels = node.inputs, node.inputs[1].shape[:2]
+            with build.at(node.source):
+                product = build.make("matmul", build.reshape(w, channels), build.reshape(x, (channels[1], 1)))
+                return build.reshape(as_sum(product), node.shape)
         if node.op != "matmul":
             return node
         (a, b), (rows, columns) = node.inputs, node.shape[-2:]
@@ -26,6 +31,13 @@ def expand_thin_products(graph: Graph, target: Target) -> Graph:
         return as_sum(node) if is_thin or (is_short and node.size >= target.busy_items) else node
 
     return graph.rewrite(expand)
+
+
+def _is_small_layer(conv: Node, target: Target) -> bool:
+    """Whether it has one pixel, as in squeeze and excitation. As a sum, it may share a GPU's launch."""
+    (x, w), is_padded = conv.inputs, any(map(any, conv.attrs["window"].padding))
+    is_dense = x.size == w.shape[1] and conv.size == w.shape[0] and w.size == x.size * conv.size
+    return is_dense and conv.dtype == x.dtype and not (is_padded or target.is_cpu)
 
 
 def as_sum(node: Node, **attrs: bool) -> Node:

@@ -22,6 +22,7 @@ _MOST_DIVISIONS = 16
 _MOST_RECOMPUTED = 7
 _MOST_REDRAWN = 4
 _NEAR = 4
+_PROLOGUE_PASSES = _LONGEST_PROLOGUE = 4
 
 
 def _loops(reduction: Node) -> tuple[object, ...]:
@@ -120,6 +121,8 @@ class Partition:
         if not self.enabled:
             return "fusion is disabled"
         uses = self.uses[node]
+        if uses and self._is_prologue(node):
+            return None
         if any(index is None for _, index in uses):
             return "a matmul, conv, gather or reorder reads it from memory"
         if node in self.cost.indices:
@@ -157,6 +160,18 @@ class Partition:
         if node.size == 1 and group.size > LAUNCH_ELEMENTS and not (self.target.is_cpu or is_fast(node)):
             return "every work-item would compute it again"
         return None
+
+    def _is_prologue(self, node: Node) -> bool:
+        """Whether a GPU computes it sooner while a 1×1 convolution loads it than it launches a kernel."""
+        (group, index), *others = self.uses[node]
+        if self.target.is_cpu or others or index is not None or not group.anchor or group.anchor.op != "conv":
+            return False
+        image, filters = group.anchor.inputs
+        is_pointwise = filters.size == filters.shape[0] * image.shape[1]
+        is_small = node.shape == image.shape and node.size <= _PROLOGUE_PASSES * self.target.busy_items
+        is_light = kind_of(node) is Kind.ELEMENTWISE and is_fast(node) and node.op != "reorder"
+        has_room = len(group.members) - group.members.index(group.anchor) <= _LONGEST_PROLOGUE
+        return is_pointwise and is_small and is_light and has_room and image.dtype.kind == "f"
 
     def _is_only_summed(self, node: Node) -> bool:
         """And a few times at most."""

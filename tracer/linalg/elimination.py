@@ -166,8 +166,9 @@ def _by_strips(rows: Array) -> Array:
     (size, length), corner = rows.shape, rows[:, : len(rows)]
 
     def step(k: Any, u: Array) -> Array:
-        u[k] = _finished(u[k], k, u[k, k])
-        u[k + 1 :] -= np.conjugate(u[k, k + 1 : size, None]) * u[k]
+        # Rows are finished only at the end, so that a step has one barrier.
+        scale = 1 / np.sqrt(u[k, k].real)
+        u[k + 1 :] -= np.conjugate(u[k, k + 1 : size, None] * scale) * (u[k] * scale)
         return u
 
     def of_strip(strip: Array) -> Array:
@@ -176,11 +177,12 @@ def _by_strips(rows: Array) -> Array:
     count = -(-(length - size) // _STRIP)
     strips = enlarged(rows[:, size:], size, count * _STRIP).reshape(size, count, _STRIP).swapaxes(0, 1)
     found = each(of_strip, (count,), strips)
-    rest = found[:, :, size:].swapaxes(0, 1).reshape(size, -1)
-    return np.concatenate([found[0, :, :size], rest[:, : length - size]], 1)
+    beside = found[:, :, size:].swapaxes(0, 1).reshape(size, -1)
+    rests = np.concatenate([found[0, :, :size], beside[:, : length - size]], 1)
+    return _finished(rests, places(size)[:, None], np.diagonal(found[0])[:, None])
 
 
 def _finished(row: Array, k: Any, diagonal: Array) -> Array:
     """Row `k` of the factor, once the earlier rows have been taken from it."""
-    column, root = places(len(row)), np.where(diagonal.real <= 0, -1, np.sqrt(diagonal.real))
+    column, root = places(row.shape[-1]), np.where(diagonal.real <= 0, -1, np.sqrt(diagonal.real))
     return np.where(column > k, row / root, np.where(column == k, root, 0))

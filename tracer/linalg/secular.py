@@ -53,10 +53,8 @@ def eigenpairs(
         own, other = weights[row, near] / width, np.where(is_last, 0, weights[row, far] / width)
         guess = _model_root(side * middle + 2 * (own - other), own, other) * width
         from_near = np.where(is_own, side * gaps(row, near), -1)
-        found[0][number], found[1][number] = (
-            near,
-            side * _secular_root(side, own_weights, from_near, width, guess),
-        )
+        offset = side * _secular_root(side, own_weights, from_near, width, guess)
+        found[0][number], found[1][number] = near, offset
         return found
 
     blank = zeros(rows * size, np.int64), zeros(rows * size, poles.dtype)
@@ -65,13 +63,11 @@ def eigenpairs(
     distances = gaps(row, origins) - offsets[..., None]
     # Gu and Eisenstat: the vectors are orthogonal if they use the `z` for which the roots found are exact.
     # Roots and poles alternate, so no partial product leaves the range: `np.prod` would guard in vain.
-    ratios = np.where(
-        is_apart, 1, distances / np.where(order[..., None] == places(size), 1, gaps(row, order))
-    )
+    between_poles = np.where(order[..., None] == places(size), 1, gaps(row, order))
+    ratios = np.where(is_apart, 1, distances / between_poles)
     product = fori_loop(0, size, lambda k, product: product * ratios[:, k], np.ones_like(z))
-    mixing = np.where(
-        is_apart, 0, np.copysign(np.sqrt(abs(product)), z)[:, None] * (offsets[..., None] / distances)
-    )
+    exact_z = np.copysign(np.sqrt(abs(product)), z)
+    mixing = np.where(is_apart, 0, exact_z[:, None] * (offsets[..., None] / distances))
     mixing /= np.sqrt(np.sum(mixing * mixing, 2, keepdims=True))
     return poles[row, origins] + (shifts[row, origins] * spacing + offsets), mixing
 

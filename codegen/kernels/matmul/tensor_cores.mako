@@ -21,7 +21,7 @@
         % endif
         % if tile.is_run:
         <% pointer, is_data = tile.matrix.address(*position, tile.width) %>
-        asm volatile("cp.async.${"cg" if nbytes == 16 else "ca"}.shared.global [%0], [%1], ${nbytes}, %2;" :: "r"(shared + (uint)(${byte})), "l"(${pointer}), "r"(${f"{is_data} ? {nbytes} : 0" if is_data else nbytes}) : "memory");
+        asm volatile("cp.async.${"cg" if nbytes == 16 and not tile.is_reread else "ca"}.shared.global [%0], [%1], ${nbytes}, %2;" :: "r"(shared + (uint)(${byte})), "l"(${pointer}), "r"(${f"{is_data} ? {nbytes} : 0" if is_data else nbytes}) : "memory");
         % elif cores.step_bytes == 2:
         ((__local ushort*)words)[${byte // 2}] = ${hooks.dialect.to_bits(tile.matrix.load(*position), HALF, 1)};
         % elif cores.is_double:

@@ -88,6 +88,13 @@ class Tile:
         return (self.outers, self.steps) if self.along_steps else (self.steps, self.outers)
 
     @property
+    def is_reread(self) -> bool:
+        """Whether its windows have so few channels that the nearest cache keeps them for the next tap."""
+        product = self.matrix.product
+        is_shallow = product.steps_per_tap * self.cores.step_bytes <= SLICE_BYTES
+        return self.matrix.is_left and math.prod(product.taps) > 1 and is_shallow
+
+    @property
     def pitch(self) -> int:
         """Bytes from line to line, padded so that the lines that a warp reads lie in different banks."""
         padding = 0 if self.is_swizzled else 16 if self.suits_ldmatrix or self.pairs_steps else 32

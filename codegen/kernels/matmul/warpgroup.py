@@ -18,6 +18,7 @@ _LINE_BYTES = 128
 _TURNS = _LINE_BYTES // SLICE_BYTES
 _SWIZZLE_BYTES = 8 * _LINE_BYTES
 _COLUMNS_PER_WARP = 16
+_LONG_SUM = 32
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,15 @@ def warpgroup_schedules(fused: Fused) -> list[WarpgroupSchedule]:
         return []
     if not Matrix(hooks, product, True).has_runs(True, 16 // cores.step_bytes):
         return []
-    rounds = product.steps * cores.step_bytes // _LINE_BYTES
+    is_long = product.steps * cores.step_bytes >= _LONG_SUM * _LINE_BYTES
 
     def fills_device(s: WarpgroupSchedule) -> bool:
         groups = math.prod(product.grid(s.rows, s.columns))
         is_full = product.rows >= s.rows and product.columns > s.columns // 2
+        # In a long sum, a wide tile saves more in loads than a few idle units cost.
+        fewest = target.compute_units * (2 / 3 if is_long and s.columns > 64 else 1)
         # The large tile has a unit to itself, so nothing hides its start and its end.
-        return is_full and groups >= target.compute_units and rounds >= (32 if s.rows > 128 else 1)
+        return is_full and groups >= fewest and (is_long or s.rows <= 128)
 
     shapes = WarpgroupSchedule(256, 128), WarpgroupSchedule(128, 128, 3), WarpgroupSchedule(128, 64)
     return list(filter(fills_device, shapes))

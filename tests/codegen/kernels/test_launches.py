@@ -114,3 +114,18 @@ def test_maps_that_need_the_same_sums_of_rows_share_a_launch():
 def test_a_row_that_has_a_compute_unit_to_itself_fills_it(rows, size):
     (kernel,) = launches(lambda x: x - x.max(1, keepdims=True), whole_numbers("f4", (rows, 16384)))
     assert kernel.local_size == (size,)
+
+
+@pytest.mark.parametrize(
+    ("side", "is_own_launch"), [(20, False), pytest.param(151, True, marks=pytest.mark.wide)]
+)
+def test_squeeze_and_excitation(side, is_own_launch):
+    squeeze, excite, project = (whole_numbers("f4", (*shape, 1, 1)) for shape in ((4, 24), (24, 4), (8, 24)))
+
+    def block(x):
+        gate = np.clip(nn.conv2d(nn.conv2d(x.max((2, 3), keepdims=True), squeeze), excite), 0, 2)
+        return nn.conv2d(fusecl.reorder(x, "NHWC") * gate, project)
+
+    operations = [x.operations for x in launches(block, whole_numbers("f4", (1, 24, side, side)))]
+    (last,) = (x for x in operations if "conv" in x)
+    assert ("multiply" not in last) == is_own_launch
