@@ -51,9 +51,8 @@ class AccessPattern:
         floats = [dtype for dtype in dtypes if dtype.kind == "f"]
         loaded = [term.dtype for term in self.terms if isinstance(term, terms.Load) and term.variables]
         if self._target.is_cpu:
-            # Two registers a vector, because their operations overlap.
             itemsize = max((dtype.itemsize for dtype in floats or dtypes), default=1)
-            self._widest = min(16, 2 * self._target.vector_bytes // itemsize)
+            self._widest = self._target.loop_lanes(itemsize)
             if any(term.op == "random_bits" for term in self.terms):
                 self._widest = min(16, self._target.vector_bytes // 2)  # Its long chain is in 32-bit words.
         else:

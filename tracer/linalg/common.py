@@ -83,6 +83,17 @@ def enlarged(x: Array, *shape: int) -> Array:
     return np.pad(x, [(0, wanted - n) for n, wanted in zip(x.shape, shape, strict=True)])
 
 
+def as_strips(x: Array, width: int) -> Array:
+    """A stack of a matrix's columns, `width` at a time. Zeros fill the last."""
+    rows, count = len(x), -(-x.shape[1] // width)
+    return enlarged(x, rows, count * width).reshape(rows, count, width).swapaxes(0, 1)
+
+
+def from_strips(strips: Array, columns: int) -> Array:
+    count, rows, width = strips.shape
+    return strips.swapaxes(0, 1).reshape(rows, count * width)[:, :columns]
+
+
 def adjoint(a: Array) -> Array:
     return np.conjugate(np.matrix_transpose(a))
 

@@ -11,9 +11,11 @@ from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
 from fusecl.tracer.linalg.common import (
     Blocks,
+    as_strips,
     each,
     enlarged,
     for_each_row,
+    from_strips,
     identity,
     is_long,
     or_one,
@@ -174,11 +176,9 @@ def _by_strips(rows: Array) -> Array:
     def of_strip(strip: Array) -> Array:
         return fori_loop(0, size, step, np.concatenate([corner, strip], 1))
 
-    count = -(-(length - size) // _STRIP)
-    strips = enlarged(rows[:, size:], size, count * _STRIP).reshape(size, count, _STRIP).swapaxes(0, 1)
-    found = each(of_strip, (count,), strips)
-    beside = found[:, :, size:].swapaxes(0, 1).reshape(size, -1)
-    rests = np.concatenate([found[0, :, :size], beside[:, : length - size]], 1)
+    strips = as_strips(rows[:, size:], _STRIP)
+    found = each(of_strip, strips.shape[:1], strips)
+    rests = np.concatenate([found[0, :, :size], from_strips(found[:, :, size:], length - size)], 1)
     return _finished(rests, places(size)[:, None], np.diagonal(found[0])[:, None])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fusecl.tracer.control_flow.staged import fori_loop
 from fusecl.tracer.devices import by_device
 from fusecl.tracer.functions.common import Array
-from fusecl.tracer.linalg.common import Blocks, each, enlarged, identity
+from fusecl.tracer.linalg.common import Blocks, as_strips, each, enlarged, from_strips, identity
 
 _MOST_IN_ONE_STRIP = 64
 _MOST_UNBLOCKED_ROWS = 128
@@ -66,13 +66,10 @@ class _Way(NamedTuple):
         return fori_loop(0, blocks.number, step, enlarged(b, blocks.length, columns))[:n]
 
     def _by_strips(self, a: Array, b: Array, is_unit: bool) -> Array:
-        (n, columns), strip = b.shape, self.strip
-        if columns <= _MOST_IN_ONE_STRIP:
+        if (columns := b.shape[1]) <= _MOST_IN_ONE_STRIP:
             return self.substituted(a, is_unit, b)
-        count = -(-columns // strip)
-        strips = enlarged(b, n, count * strip).reshape(n, count, strip).swapaxes(0, 1)
-        solved = each(partial(self.substituted, a, is_unit), (count,), strips)
-        return solved.swapaxes(0, 1).reshape(n, count * strip)[:, :columns]
+        strips = as_strips(b, self.strip)
+        return from_strips(each(partial(self.substituted, a, is_unit), strips.shape[:1], strips), columns)
 
 
 _WAYS = _Way(_by_rows, 32, 64, 8), _Way(_by_columns, 16, 128, 1)
